@@ -1,0 +1,3 @@
+//! End-to-end tests, one module for each topic. They share a binary because linking is slow.
+
+mod rig;
