@@ -1,0 +1,3 @@
+- insert:
+    - id: soluna
+      name: soluna-dsh
