@@ -70,32 +70,23 @@ struct Watch {
 
 static WATCH: LazyLock<Option<Mutex<Watch>>> = LazyLock::new(|| {
     let program = env::var_os("FAULT_PROGRAM")?;
-    env::current_exe()
-        .ok()
-        .filter(|this| this.ends_with(program))?;
+    env::current_exe().ok().filter(|this| this.ends_with(program))?;
     Some(Mutex::new(Watch {
         directory: env::var_os("FAULT_DIRECTORY")?.into(),
         log: env::var_os("FAULT_LOG")?.into(),
         kind: env::var("FAULT_KIND").unwrap_or_default(),
-        index: env::var("FAULT_INDEX")
-            .ok()
-            .and_then(|index| index.parse().ok()),
+        index: env::var("FAULT_INDEX").ok().and_then(|index| index.parse().ok()),
         calls: 0,
         disk_full: false,
     }))
 });
 
 /// Makes a call, or its fault. `call` is told by how much to divide the size of a write.
-fn guard<T: From<i8>>(
-    name: &str,
-    file: impl Fn() -> Option<PathBuf>,
-    call: impl Fn(usize) -> T,
-) -> T {
+fn guard<T: From<i8>>(name: &str, file: impl Fn() -> Option<PathBuf>, call: impl Fn(usize) -> T) -> T {
     let refused = if_watched(file, |watch, file| {
         let log = fs::OpenOptions::new().append(true).open(&watch.log);
         let line = format!("{name} {}\n", file.display());
-        log.and_then(|mut log| log.write_all(line.as_bytes()))
-            .unwrap();
+        log.and_then(|mut log| log.write_all(line.as_bytes())).unwrap();
         if watch.index == Some(watch.calls) {
             if watch.kind == "Tear" {
                 call(2);
@@ -125,10 +116,7 @@ fn free_space(file: impl Fn() -> Option<PathBuf>) {
 }
 
 /// Runs `action` with the file's relative path, if this program and that file are watched.
-fn if_watched<T>(
-    file: impl Fn() -> Option<PathBuf>,
-    action: impl FnOnce(&mut Watch, &Path) -> T,
-) -> Option<T> {
+fn if_watched<T>(file: impl Fn() -> Option<PathBuf>, action: impl FnOnce(&mut Watch, &Path) -> T) -> Option<T> {
     // Writing the log is itself a write.
     thread_local!(static INSIDE: Cell<bool> = const { Cell::new(false) });
     if INSIDE.replace(true) {
@@ -154,7 +142,5 @@ unsafe fn named_file(directory: c_int, name: *const c_char) -> Option<PathBuf> {
         AT_FDCWD => env::current_dir().ok()?,
         fd => open_file(fd)?,
     };
-    Some(base.join(OsStr::from_bytes(
-        unsafe { CStr::from_ptr(name) }.to_bytes(),
-    )))
+    Some(base.join(OsStr::from_bytes(unsafe { CStr::from_ptr(name) }.to_bytes())))
 }

@@ -36,11 +36,7 @@ impl Shim {
     /// `program` is the file name of an executable. Other processes are left alone.
     pub fn new(program: &str, directory: impl Into<PathBuf>) -> Self {
         let log = NamedTempFile::new().unwrap();
-        Self {
-            program: program.to_owned(),
-            directory: directory.into(),
-            log,
-        }
+        Self { program: program.to_owned(), directory: directory.into(), log }
     }
 
     /// Has `command` record its calls and fail none.
@@ -53,15 +49,8 @@ impl Shim {
     }
 
     /// Has `command` meet `fault` at the call with this index in [`calls`](Self::calls).
-    pub fn inject<'a>(
-        &self,
-        command: &'a mut Command,
-        fault: Fault,
-        index: usize,
-    ) -> &'a mut Command {
-        self.observe(command)
-            .env("FAULT_KIND", format!("{fault:?}"))
-            .env("FAULT_INDEX", index.to_string())
+    pub fn inject<'a>(&self, command: &'a mut Command, fault: Fault, index: usize) -> &'a mut Command {
+        self.observe(command).env("FAULT_KIND", format!("{fault:?}")).env("FAULT_INDEX", index.to_string())
     }
 
     /// The calls seen so far, such as `write runs/1/run.json`.
@@ -74,13 +63,7 @@ impl Shim {
 fn library() -> PathBuf {
     let compile = |directory: &Path| {
         Command::new("rustc")
-            .args([
-                "-",
-                "--edition=2024",
-                "--crate-type=cdylib",
-                "--crate-name=fault",
-                "-O",
-            ])
+            .args(["-", "--edition=2024", "--crate-type=cdylib", "--crate-name=fault", "-O"])
             .args(["-Cpanic=abort", "-Cstrip=symbols", "--out-dir"])
             .arg(directory)
             .input(SOURCE)

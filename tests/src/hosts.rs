@@ -22,10 +22,7 @@ pub const UNSUPPORTED_CODEX: &str = "0.160.0";
 const DSH_MANIFESTS: [(&str, &str); 3] = [
     (".npmrc", include_str!("../hosts/dsh/.npmrc")),
     ("package.json", include_str!("../hosts/dsh/package.json")),
-    (
-        "package-lock.json",
-        include_str!("../hosts/dsh/package-lock.json"),
-    ),
+    ("package-lock.json", include_str!("../hosts/dsh/package-lock.json")),
 ];
 const OLDEST_NODE_FOR_DSH: u32 = 22;
 
@@ -56,8 +53,7 @@ pub fn pnpm() -> PathBuf {
 
 /// A Node that is new enough for dsh: the one on `PATH`, or else conda-forge's.
 pub fn node() -> PathBuf {
-    static NODE: LazyLock<PathBuf> =
-        LazyLock::new(|| recent_node_on_path().unwrap_or_else(node_from_conda_forge));
+    static NODE: LazyLock<PathBuf> = LazyLock::new(|| recent_node_on_path().unwrap_or_else(node_from_conda_forge));
     NODE.clone()
 }
 
@@ -120,10 +116,7 @@ fn dsh_package() -> PathBuf {
 fn recent_node_on_path() -> Option<PathBuf> {
     // Asking Node for its own path sees through version managers, whose shims need the real home.
     let probe = "process.versions.node.split('.')[0] + ' ' + process.execPath";
-    let output = Command::new("node")
-        .args(["--print", probe])
-        .output()
-        .ok()?;
+    let output = Command::new("node").args(["--print", probe]).output().ok()?;
     let answer = String::from_utf8(output.stdout).ok()?;
     let (major, path) = answer.trim_end().split_once(' ')?;
     (major.parse::<u32>().ok()? >= OLDEST_NODE_FOR_DSH).then(|| path.into())
@@ -132,21 +125,12 @@ fn recent_node_on_path() -> Option<PathBuf> {
 fn node_from_conda_forge() -> PathBuf {
     let prefix = cached("node", |dir| {
         let micromamba = which::which("micromamba").unwrap_or_else(|_| {
-            panic!(
-                "dsh needs Node.js {OLDEST_NODE_FOR_DSH} or later: put it, or micromamba, on PATH"
-            )
+            panic!("dsh needs Node.js {OLDEST_NODE_FOR_DSH} or later: put it, or micromamba, on PATH")
         });
         // micromamba refuses a prefix that already exists.
         fs::remove_dir(dir).unwrap();
         Command::new(micromamba)
-            .args([
-                "create",
-                "--yes",
-                "--channel",
-                "conda-forge",
-                "nodejs=24",
-                "--prefix",
-            ])
+            .args(["create", "--yes", "--channel", "conda-forge", "nodejs=24", "--prefix"])
             .arg(dir)
             .outcome()
             .expect(0);

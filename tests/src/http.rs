@@ -21,11 +21,7 @@ pub struct Response {
 impl Response {
     pub fn new(status: u16, content_type: &str, body: impl Into<Vec<u8>>) -> Self {
         let headers = vec![("content-type".into(), content_type.into())];
-        Self {
-            status,
-            headers,
-            body: body.into(),
-        }
+        Self { status, headers, body: body.into() }
     }
 
     pub fn not_found() -> Self {
@@ -39,10 +35,7 @@ impl Server {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
         let address = listener.local_addr().unwrap();
         let stopped = Arc::new(AtomicBool::new(false));
-        let server = Self {
-            address,
-            stopped: stopped.clone(),
-        };
+        let server = Self { address, stopped: stopped.clone() };
         let handler = Arc::new(handler);
         thread::spawn(move || {
             let connections = listener.incoming().flatten();
@@ -71,11 +64,7 @@ impl Drop for Server {
 
 fn serve(mut stream: &TcpStream, handler: &impl Fn(&str, &[u8]) -> Response) -> io::Result<()> {
     let (path, body) = read_request(stream)?;
-    let Response {
-        status,
-        headers,
-        body,
-    } = handler(&path, &body);
+    let Response { status, headers, body } = handler(&path, &body);
     let mut reply = Vec::new();
     write!(reply, "HTTP/1.1 {status} \r\nconnection: close\r\n")?;
     for (name, value) in headers {
@@ -89,10 +78,7 @@ fn serve(mut stream: &TcpStream, handler: &impl Fn(&str, &[u8]) -> Response) -> 
 fn read_request(stream: &TcpStream) -> io::Result<(String, Vec<u8>)> {
     let mut reader = BufReader::new(stream);
     let head = reader.by_ref().lines();
-    let head: Vec<String> = head
-        .map_while(Result::ok)
-        .take_while(|line| !line.is_empty())
-        .collect();
+    let head: Vec<String> = head.map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let path = head.first().and_then(|line| line.split(' ').nth(1));
     let path = path.ok_or(io::ErrorKind::UnexpectedEof)?;
     let length = head

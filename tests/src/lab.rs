@@ -12,6 +12,7 @@ use rustix::process::kill_process;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::deepseek::DeepSeek;
 use crate::mcp::McpClient;
 use crate::model::Model;
 use crate::process::{self, Launch, Outcome, Process, Signal};
@@ -23,6 +24,7 @@ const LABS: &str = "/var/tmp";
 /// Programs that a lab has only if it is given them, whatever the developer has installed.
 const HIDDEN_PROGRAMS: [&str; 5] = ["codex", "dsh", "pnpm", "soluna", "soluna-installer"];
 const COMMANDER_MODEL: &str = "gpt-6-sol";
+const REQUEST: &str = "Have Soluna do the task.";
 
 /// What a host lets its session do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +47,10 @@ impl Sandbox {
 
 /// Dropping a lab kills its processes and deletes its files.
 pub struct Lab {
+    /// The model behind Codex: commander and workers.
     pub model: Model,
+    /// The model behind dsh.
+    pub deepseek: DeepSeek,
     /// The working directory of every command: at first a repository with no commit.
     pub project: Project,
     pub home: Project,
@@ -77,14 +82,14 @@ impl Lab {
         }
         let lab = Self {
             model: Model::start(),
+            deepseek: DeepSeek::start(),
             project: Project::init(scratch.path("project")),
             home: Project::at(scratch.path("home")),
             environment: environment(&scratch),
             scratch,
             _directory: directory,
         };
-        lab.home
-            .write(lab.codex_home().join("config.toml"), lab.codex_config());
+        lab.home.write(lab.codex_home().join("config.toml"), lab.codex_config());
         lab.use_codex(hosts::CODEX);
         lab
     }
@@ -93,6 +98,25 @@ impl Lab {
 
     pub fn use_codex(&self, version: &str) -> &Self {
         self.add_program("codex", &hosts::codex(version))
+    }
+
+    /// Adds dsh, pnpm and a recent Node to `PATH`, with dsh pointed at the scripted DeepSeek.
+    pub fn with_dsh(mut self) -> Self {
+        self.add_program("node", &hosts::node());
+        self.add_program("dsh", &hosts::dsh());
+        self.add_program("pnpm", &hosts::pnpm());
+        let url = self.deepseek.url();
+        for (name, value) in [
+            ("DEEPSEEK_API_KEY", "scripted"),
+            ("DEEPSEEK_BASE_URL", &url),
+            ("DEEPSEEK_SEARCH_BASE_URL", &url),
+            ("DSH_TELEMETRY_DISABLED", "1"),
+            ("pnpm_config_registry", &url),
+            ("pnpm_config_update_notifier", "false"),
+        ] {
+            self.set_env(name, value);
+        }
+        self
     }
 
     /// Puts `target` first on `PATH` as `name`.
@@ -177,6 +201,18 @@ impl Lab {
         self.command("codex", arguments)
     }
 
+    /// dsh, whose home is `~/.dsh`. The lab must be [`with_dsh`](Self::with_dsh).
+    pub fn dsh(&self, arguments: &[&str]) -> Command {
+        self.command("dsh", arguments)
+    }
+
+    /// One turn of dsh's `headless` profile, which makes the calls queued on `deepseek`.
+    pub fn dsh_commander(&self, sandbox: Sandbox) -> Command {
+        let mut command = self.dsh(&["--profile", "headless", REQUEST]);
+        command.env("DSH_PERMISSION_MODE", sandbox.name());
+        command
+    }
+
     /// `soluna run` with `task` on standard input. More flags may follow.
     pub fn run_command(&self, task: &Value) -> Command {
         let mut command = self.soluna(&["run", "--packet", "-"]);
@@ -186,9 +222,8 @@ impl Lab {
 
     /// One turn of a real Codex session, which plays the script of `Role::Commander`.
     pub fn commander(&self, sandbox: Sandbox) -> Command {
-        let mut command =
-            self.codex(&["exec", "--json", "--ephemeral", "--model", COMMANDER_MODEL]);
-        command.args(["--sandbox", sandbox.name(), "Have Soluna do the task."]);
+        let mut command = self.codex(&["exec", "--json", "--ephemeral", "--model", COMMANDER_MODEL]);
+        command.args(["--sandbox", sandbox.name(), REQUEST]);
         command
     }
 
@@ -237,10 +272,7 @@ fn environment(scratch: &Project) -> BTreeMap<String, OsString> {
     let mut variables = BTreeMap::from([
         ("PATH".to_owned(), search_path(scratch)),
         ("LANG".to_owned(), "C.UTF-8".into()),
-        (
-            "TMPDIR".to_owned(),
-            Project::at(scratch.path("tmp")).root.into(),
-        ),
+        ("TMPDIR".to_owned(), Project::at(scratch.path("tmp")).root.into()),
     ]);
     for (name, path) in [
         ("HOME", "home"),
@@ -263,19 +295,13 @@ fn environment(scratch: &Project) -> BTreeMap<String, OsString> {
 fn search_path(scratch: &Project) -> OsString {
     let mut directories = vec![Project::at(scratch.path("bin")).root];
     for (index, directory) in env::split_paths(&env::var_os("PATH").unwrap()).enumerate() {
-        if !HIDDEN_PROGRAMS
-            .iter()
-            .any(|name| directory.join(name).exists())
-        {
+        if !HIDDEN_PROGRAMS.iter().any(|name| directory.join(name).exists()) {
             directories.push(directory);
             continue;
         }
         let mirror = Project::at(scratch.path(format!("path/{index}")));
         for program in fs::read_dir(directory).unwrap().flatten() {
-            if !HIDDEN_PROGRAMS
-                .iter()
-                .any(|name| program.file_name() == *name)
-            {
+            if !HIDDEN_PROGRAMS.iter().any(|name| program.file_name() == *name) {
                 symlink(program.path(), mirror.path(program.file_name())).unwrap();
             }
         }

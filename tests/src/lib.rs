@@ -26,6 +26,7 @@
 //! The rig panics on any failure, since a test has nothing better to do with one.
 
 pub mod binaries;
+pub mod deepseek;
 pub mod fault;
 pub mod hosts;
 pub mod http;

@@ -28,19 +28,10 @@ pub struct McpClient {
 impl McpClient {
     /// Starts a server for a session in the command's working directory, and shakes hands.
     pub fn start(command: &mut Command, sandbox: Sandbox) -> Self {
-        let mut server = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
+        let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let stdout = BufReader::new(server.stdout.take().unwrap());
         let (sender, lines) = mpsc::channel();
-        thread::spawn(move || {
-            stdout
-                .lines()
-                .map_while(Result::ok)
-                .try_for_each(|line| sender.send(line))
-        });
+        thread::spawn(move || stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
         let mut client = Self {
             server,
             greeting: Value::Null,
@@ -75,10 +66,7 @@ impl McpClient {
 
     /// Starts a call and returns its id.
     pub fn begin(&mut self, tool: &str, arguments: Value) -> u64 {
-        self.ask(
-            "tools/call",
-            json!({"name": tool, "arguments": arguments, "_meta": self.meta}),
-        )
+        self.ask("tools/call", json!({"name": tool, "arguments": arguments, "_meta": self.meta}))
     }
 
     /// Waits for a call and returns the text that the model would read.
@@ -86,8 +74,7 @@ impl McpClient {
     pub fn finish(&mut self, id: u64) -> String {
         let reply = self.reply_to(id);
         let text = reply["result"]["content"][0]["text"].as_str();
-        text.unwrap_or_else(|| panic!("the call gave no text: {reply}"))
-            .to_owned()
+        text.unwrap_or_else(|| panic!("the call gave no text: {reply}")).to_owned()
     }
 
     pub fn cancel(&mut self, id: u64) {
@@ -108,9 +95,7 @@ impl McpClient {
 
     fn ask(&mut self, method: &str, params: Value) -> u64 {
         self.last_id += 1;
-        self.send(
-            json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}),
-        );
+        self.send(json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}));
         self.last_id
     }
 
@@ -129,12 +114,9 @@ impl McpClient {
             if let Some(reply) = self.replies.remove(&id) {
                 return reply;
             }
-            let line = self
-                .lines
-                .recv_timeout(PATIENCE)
-                .expect("the server replies");
-            let message: Value = serde_json::from_str(&line)
-                .unwrap_or_else(|_| panic!("stdout must carry only the protocol: {line}"));
+            let line = self.lines.recv_timeout(PATIENCE).expect("the server replies");
+            let message: Value =
+                serde_json::from_str(&line).unwrap_or_else(|_| panic!("stdout must carry only the protocol: {line}"));
             if let Some(id) = message["id"].as_u64() {
                 self.replies.insert(id, message);
             }
@@ -150,8 +132,7 @@ impl Drop for McpClient {
 }
 
 fn caller_meta(cwd: &Path, sandbox: Sandbox) -> Value {
-    let read_all =
-        json!({"path": {"type": "special", "value": {"kind": "root"}}, "access": "read"});
+    let read_all = json!({"path": {"type": "special", "value": {"kind": "root"}}, "access": "read"});
     let write_cwd = json!({"path": {"type": "path", "path": cwd}, "access": "write"});
     let managed = |entries: &[Value]| {
         let file_system = json!({"type": "restricted", "entries": entries});

@@ -20,10 +20,7 @@ pub const PATIENCE: Duration = Duration::from_secs(300);
 /// Waits until `condition` holds, and fails the test if it never does.
 #[track_caller]
 pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
-    assert!(
-        holds_within(PATIENCE, condition),
-        "gave up waiting until {what}"
-    );
+    assert!(holds_within(PATIENCE, condition), "gave up waiting until {what}");
 }
 
 /// Whether `condition` comes to hold before `limit` has passed.
@@ -69,11 +66,7 @@ impl Launch for Command {
         self.stdout(stdout.try_clone().unwrap());
         self.stderr(stderr.try_clone().unwrap());
         match self.spawn() {
-            Ok(child) => Running {
-                child,
-                stdout,
-                stderr,
-            },
+            Ok(child) => Running { child, stdout, stderr },
             Err(error) => panic!("cannot start {:?}: {error}", self.get_program()),
         }
     }
@@ -110,20 +103,12 @@ impl Running {
     /// Waits for a program that is meant to take `extra` time.
     #[track_caller]
     pub fn wait_longer(mut self, extra: Duration) -> Outcome {
-        let ended = holds_within(PATIENCE + extra, || {
-            self.child.try_wait().unwrap().is_some()
-        });
+        let ended = holds_within(PATIENCE + extra, || self.child.try_wait().unwrap().is_some());
         let (stdout, stderr) = (self.stdout(), self.stderr());
         assert!(ended, "the program never ended:\n{stdout}\n{stderr}");
         let status = self.child.wait().unwrap();
-        let code = status
-            .code()
-            .unwrap_or_else(|| 128 + status.signal().unwrap());
-        Outcome {
-            code,
-            stdout,
-            stderr,
-        }
+        let code = status.code().unwrap_or_else(|| 128 + status.signal().unwrap());
+        Outcome { code, stdout, stderr }
     }
 }
 
@@ -177,15 +162,8 @@ impl Outcome {
 
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            code,
-            stdout,
-            stderr,
-        } = self;
-        write!(
-            f,
-            "exit code {code}\n--- stdout\n{stdout}\n--- stderr\n{stderr}"
-        )
+        let Self { code, stdout, stderr } = self;
+        write!(f, "exit code {code}\n--- stdout\n{stdout}\n--- stderr\n{stderr}")
     }
 }
 
@@ -203,9 +181,7 @@ pub(crate) fn processes_under(root: &Path) -> Vec<Process> {
         let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
         let environment = fs::read(entry.path().join("environ")).ok()?;
         let belongs = environment.windows(needle.len()).any(|part| part == needle)
-            || fs::read_link(entry.path().join("cwd"))
-                .ok()?
-                .starts_with(root);
+            || fs::read_link(entry.path().join("cwd")).ok()?.starts_with(root);
         let arguments = fs::read(entry.path().join("cmdline")).ok()?;
         let command_line = String::from_utf8_lossy(&arguments).replace('\0', " ");
         belongs.then_some(Process { pid, command_line })

@@ -55,11 +55,7 @@ impl Project {
         let path = self.path(relative);
         fs::remove_file(&path).unwrap();
         let text = format!("#!/bin/sh\n{commands}\n");
-        Command::new("tee")
-            .arg(&path)
-            .input(text)
-            .outcome()
-            .expect(0);
+        Command::new("tee").arg(&path).input(text).outcome().expect(0);
         fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
         self
     }
@@ -88,15 +84,9 @@ impl Project {
     #[track_caller]
     pub fn git(&self, arguments: &[&str]) -> String {
         let mut git = Command::new("git");
-        git.env_clear()
-            .env("PATH", std::env::var_os("PATH").unwrap());
+        git.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
         git.env("GIT_CONFIG_NOSYSTEM", "1").current_dir(&self.root);
-        git.args([
-            "-c",
-            "user.name=Test",
-            "-c",
-            "user.email=test@example.invalid",
-        ]);
+        git.args(["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]);
         git.args(arguments).outcome().expect(0).stdout.clone()
     }
 
@@ -108,10 +98,7 @@ impl Project {
                 let entry = entry.unwrap();
                 let content = match entry.file_type() {
                     kind if kind.is_file() => fs::read(entry.path()).unwrap(),
-                    kind if kind.is_symlink() => fs::read_link(entry.path())
-                        .unwrap()
-                        .into_os_string()
-                        .into_vec(),
+                    kind if kind.is_symlink() => fs::read_link(entry.path()).unwrap().into_os_string().into_vec(),
                     _ => Vec::new(),
                 };
                 let mode = entry.metadata().unwrap().permissions().mode();

@@ -31,9 +31,7 @@ impl Gate {
     /// Waits until `count` conversations have reached the gate.
     #[track_caller]
     pub fn wait_for(&self, count: usize) {
-        wait_until("the gate is reached", || {
-            self.arrivals.load(SeqCst) >= count
-        });
+        wait_until("the gate is reached", || self.arrivals.load(SeqCst) >= count);
     }
 
     /// Lets everyone through, now and later.

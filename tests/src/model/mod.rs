@@ -14,6 +14,7 @@ use std::sync::{Arc, Mutex};
 
 pub use gate::Gate;
 pub use request::{Request, Role};
+pub(crate) use request::{items, text_of};
 pub use steps::Step;
 
 use crate::http::{Response, Server};
@@ -48,11 +49,7 @@ impl Model {
         let state = Arc::<Mutex<State>>::default();
         let shared = state.clone();
         let server = Server::start(move |path, body| {
-            if path.ends_with("/responses") {
-                respond(&shared, Request::parse(body))
-            } else {
-                Response::not_found()
-            }
+            if path.ends_with("/responses") { respond(&shared, Request::parse(body)) } else { Response::not_found() }
         });
         Self { server, state }
     }
@@ -67,12 +64,7 @@ impl Model {
     }
 
     /// Like [`on`](Self::on) for one packet, and preferred to it.
-    pub fn on_packet(
-        &self,
-        role: Role,
-        packet: &str,
-        steps: impl IntoIterator<Item = Step>,
-    ) -> &Self {
+    pub fn on_packet(&self, role: Role, packet: &str, steps: impl IntoIterator<Item = Step>) -> &Self {
         self.queue(role, Some(packet.to_owned()), steps)
     }
 
@@ -108,18 +100,10 @@ impl Model {
 
     /// The role of each conversation, in the order they began.
     pub fn roles(&self) -> Vec<Role> {
-        self.conversations()
-            .iter()
-            .map(|first| first.role)
-            .collect()
+        self.conversations().iter().map(|first| first.role).collect()
     }
 
-    fn queue(
-        &self,
-        role: Role,
-        packet: Option<String>,
-        steps: impl IntoIterator<Item = Step>,
-    ) -> &Self {
+    fn queue(&self, role: Role, packet: Option<String>, steps: impl IntoIterator<Item = Step>) -> &Self {
         let mut state = self.state.lock().unwrap();
         let scripts = state.scripts.entry((role, packet)).or_default();
         scripts.played = scripts.played.min(scripts.queue.len());
@@ -134,8 +118,7 @@ impl State {
         request.opens_conversation = !self.conversations.contains_key(&request.thread);
         if request.opens_conversation {
             let script = self.script_for(request);
-            self.conversations
-                .insert(request.thread.clone(), script.into());
+            self.conversations.insert(request.thread.clone(), script.into());
         }
         self.requests.push(request.clone());
     }
@@ -148,15 +131,11 @@ impl State {
                 return script;
             }
         }
-        self.improvise
-            .as_ref()
-            .map_or_else(Vec::new, |script| script(request))
+        self.improvise.as_ref().map_or_else(Vec::new, |script| script(request))
     }
 
     fn steps_of(&mut self, request: &Request) -> &mut VecDeque<Step> {
-        self.conversations
-            .entry(request.thread.clone())
-            .or_default()
+        self.conversations.entry(request.thread.clone()).or_default()
     }
 }
 
@@ -171,10 +150,7 @@ fn respond(state: &Mutex<State>, mut request: Request) -> Response {
 
 fn refuse_schema(request: &Request) -> Option<Reply> {
     let problems = strict::problems(request.schema()?);
-    let message = format!(
-        "Invalid schema for response_format: {}",
-        problems.join("; ")
-    );
+    let message = format!("Invalid schema for response_format: {}", problems.join("; "));
     (!problems.is_empty()).then(|| Reply::bad_request(&message))
 }
 

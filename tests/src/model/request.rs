@@ -102,9 +102,7 @@ impl Request {
     #[track_caller]
     pub fn tool_json(&self) -> Value {
         let output = self.tool_output();
-        let json = output
-            .split_once("Output:\n")
-            .map_or(output, |(_, json)| json);
+        let json = output.split_once("Output:\n").map_or(output, |(_, json)| json);
         serde_json::from_str(json).unwrap_or_else(|_| panic!("the tool gave no JSON: {output}"))
     }
 
@@ -132,16 +130,11 @@ fn is_prompt(item: &Value) -> bool {
 }
 
 fn is_tool_output(item: &Value) -> bool {
-    item["type"]
-        .as_str()
-        .is_some_and(|kind| kind.ends_with("_call_output"))
+    item["type"].as_str().is_some_and(|kind| kind.ends_with("_call_output"))
 }
 
 fn labelled<'a>(prompt: &'a str, label: &str) -> Option<&'a str> {
-    prompt
-        .lines()
-        .find_map(|line| line.strip_prefix(label))
-        .map(str::trim)
+    prompt.lines().find_map(|line| line.strip_prefix(label)).map(str::trim)
 }
 
 /// The elements of an array, and none of anything else.
@@ -154,8 +147,6 @@ pub(crate) fn text_of(content: &Value) -> String {
     match content {
         Value::String(text) => text.clone(),
         // A sub-agent's task travels as `encrypted_content`, which is whatever the model wrote.
-        parts => items(parts)
-            .filter_map(|part| part["text"].as_str().or(part["encrypted_content"].as_str()))
-            .collect(),
+        parts => items(parts).filter_map(|part| part["text"].as_str().or(part["encrypted_content"].as_str())).collect(),
     }
 }

@@ -33,10 +33,7 @@ fn reply(reply: Reply) -> Step {
 
 /// Runs a shell command in the worker's sandbox.
 pub fn shell(command: &str) -> Step {
-    javascript(&format!(
-        "text(await tools.exec_command({}))",
-        json!({"cmd": command})
-    ))
+    javascript(&format!("text(await tools.exec_command({}))", json!({"cmd": command})))
 }
 
 /// Creates or replaces a file with Codex's patch tool, which ends every line with a newline.
@@ -78,9 +75,7 @@ pub fn answer(value: Value) -> Step {
 
 /// A writer that has finished and admits to these files.
 pub fn done(changed_files: &[&str]) -> Step {
-    answer(
-        json!({"outcome": "DONE", "summary": "Made the change.", "changed_files": changed_files}),
-    )
+    answer(json!({"outcome": "DONE", "summary": "Made the change.", "changed_files": changed_files}))
 }
 
 /// A writer that gives up.
@@ -98,8 +93,7 @@ pub fn review_fail(issue: &str) -> Step {
     let issue = issue.to_owned();
     review(move |review| {
         review["criteria"]["c1"] = json!({"status": "FAIL", "evidence": issue});
-        review["findings"] =
-            json!([{"severity": "high", "location": "the change", "issue": issue}]);
+        review["findings"] = json!([{"severity": "high", "location": "the change", "issue": issue}]);
         review["required_correction"] = json!(issue);
         let in_pulsar = review["verdict"] == "ship";
         review["verdict"] = json!(if in_pulsar { "fix-first" } else { "FAIL" });
@@ -119,13 +113,10 @@ pub fn review(edit: impl Fn(&mut Value) + Send + Sync + 'static) -> Step {
 pub fn passing_review(schema: &Value) -> Value {
     let property = |name: &str| {
         let property = &schema["properties"][name];
-        let target = property["$ref"]
-            .as_str()
-            .and_then(|to| schema.pointer(&to[1..]));
+        let target = property["$ref"].as_str().and_then(|to| schema.pointer(&to[1..]));
         target.unwrap_or(property)
     };
-    let pass =
-        json!({"status": "PASS", "evidence": "Read the change and the output of the checks."});
+    let pass = json!({"status": "PASS", "evidence": "Read the change and the output of the checks."});
     let criteria: Map<String, Value> = items(&property("criteria")["required"])
         .map(|slot| (slot.as_str().unwrap().to_owned(), pass.clone()))
         .collect();
@@ -185,9 +176,7 @@ pub fn meanwhile(action: impl Fn() + Send + Sync + 'static) -> Step {
 }
 
 /// Decides the next steps on seeing the request, and so the result of the last tool call.
-pub fn react<Steps: IntoIterator<Item = Step>>(
-    decide: impl Fn(&Request) -> Steps + Send + Sync + 'static,
-) -> Step {
+pub fn react<Steps: IntoIterator<Item = Step>>(decide: impl Fn(&Request) -> Steps + Send + Sync + 'static) -> Step {
     let expand = move |request: &Request| decide(request).into_iter().collect();
     Step(Action::Expand(Arc::new(expand)))
 }

@@ -31,42 +31,19 @@ const KEYWORDS: &[&str] = &[
     "title",
     "type",
 ];
-const FORMATS: &[&str] = &[
-    "date",
-    "date-time",
-    "duration",
-    "email",
-    "hostname",
-    "ipv4",
-    "ipv6",
-    "time",
-    "uuid",
-];
+const FORMATS: &[&str] = &["date", "date-time", "duration", "email", "hostname", "ipv4", "ipv6", "time", "uuid"];
 const MAX_DEPTH: usize = 10;
 const MAX_PROPERTIES: usize = 5000;
 const MAX_ENUM_VALUES: usize = 1000;
 
 /// Every reason for which the service would refuse `schema`.
 pub fn problems(schema: &Value) -> Vec<String> {
-    let mut audit = Audit {
-        root: schema,
-        properties: 0,
-        enum_values: 0,
-        problems: Vec::new(),
-    };
+    let mut audit = Audit { root: schema, properties: 0, enum_values: 0, problems: Vec::new() };
     let is_plain_object = schema["type"] == "object" && schema.get("anyOf").is_none();
     audit.require(is_plain_object, "#", "the root must be an object");
     audit.visit(schema, "#", 0);
-    audit.require(
-        audit.properties <= MAX_PROPERTIES,
-        "#",
-        "too many properties",
-    );
-    audit.require(
-        audit.enum_values <= MAX_ENUM_VALUES,
-        "#",
-        "too many enum values",
-    );
+    audit.require(audit.properties <= MAX_PROPERTIES, "#", "too many properties");
+    audit.require(audit.enum_values <= MAX_ENUM_VALUES, "#", "too many enum values");
     audit.problems
 }
 
@@ -84,25 +61,15 @@ impl Audit<'_> {
             self.require(known, at, &format!("'{keyword}' is not permitted"));
         }
         if let Some(target) = schema["$ref"].as_str() {
-            let found = target
-                .strip_prefix('#')
-                .and_then(|path| self.root.pointer(path));
+            let found = target.strip_prefix('#').and_then(|path| self.root.pointer(path));
             self.require(found.is_some(), at, "$ref leads nowhere");
-            self.require(
-                members(schema).count() == 1,
-                at,
-                "$ref cannot have siblings",
-            );
+            self.require(members(schema).count() == 1, at, "$ref cannot have siblings");
             return;
         }
         let typed = schema.get("type").or(schema.get("anyOf")).is_some();
         self.require(typed, at, "a schema must have a type");
         if let Some(format) = schema["format"].as_str() {
-            self.require(
-                FORMATS.contains(&format),
-                at,
-                &format!("'{format}' is not a valid format"),
-            );
+            self.require(FORMATS.contains(&format), at, &format!("'{format}' is not a valid format"));
         }
         self.enum_values += items(&schema["enum"]).len();
         if has_type(schema, "object") {
@@ -124,20 +91,12 @@ impl Audit<'_> {
     fn visit_object(&mut self, schema: &Value, at: &str, depth: usize) {
         let properties = &schema["properties"];
         self.require(depth <= MAX_DEPTH, at, "objects are nested too deeply");
-        self.require(
-            properties.is_object(),
-            at,
-            "an object must list its properties",
-        );
+        self.require(properties.is_object(), at, "an object must list its properties");
         let closed = schema["additionalProperties"] == false;
         self.require(closed, at, "additionalProperties must be false");
         for name in items(&schema["required"]).filter_map(Value::as_str) {
             let declared = properties.get(name).is_some();
-            self.require(
-                declared,
-                at,
-                &format!("'{name}' is required but not a property"),
-            );
+            self.require(declared, at, &format!("'{name}' is required but not a property"));
         }
         for (name, property) in members(properties) {
             self.properties += 1;

@@ -38,10 +38,7 @@ impl Reply {
     }
 
     pub fn bad_request(message: &str) -> Self {
-        Self::Refused(
-            400,
-            json!({"type": "invalid_request_error", "message": message}),
-        )
+        Self::Refused(400, json!({"type": "invalid_request_error", "message": message}))
     }
 
     pub fn is_fault(&self) -> bool {
@@ -59,9 +56,7 @@ pub(super) fn poll(tool_output: &str) -> Option<Reply> {
     let result: Value = serde_json::from_str(result).ok()?;
     let session = result["session_id"].as_u64()?;
     let arguments = json!({"session_id": session, "chars": ""});
-    Some(Reply::script(&format!(
-        "text(await tools.write_stdin({arguments}))"
-    )))
+    Some(Reply::script(&format!("text(await tools.write_stdin({arguments}))")))
 }
 
 /// All of a response but its content.
@@ -73,11 +68,7 @@ pub(super) struct Envelope {
 
 impl Envelope {
     pub fn new(number: usize) -> Self {
-        Self {
-            number,
-            headers: Vec::new(),
-            usage: usage(1000, 400, 50),
-        }
+        Self { number, headers: Vec::new(), usage: usage(1000, 400, 50) }
     }
 
     pub fn seal(self, reply: Reply) -> Response {
@@ -94,16 +85,13 @@ impl Envelope {
                     json!({"type": "response.completed", "response": {"id": id, "usage": self.usage}}),
                 ])
             }
-            Reply::Failed(error) => stream(&[
-                created,
-                json!({"type": "response.failed", "response": {"id": id, "error": error}}),
-            ]),
+            Reply::Failed(error) => {
+                stream(&[created, json!({"type": "response.failed", "response": {"id": id, "error": error}})])
+            }
             Reply::Dropped => stream(&[created]),
-            Reply::Refused(status, error) => Response::new(
-                status,
-                "application/json",
-                json!({"error": error}).to_string(),
-            ),
+            Reply::Refused(status, error) => {
+                Response::new(status, "application/json", json!({"error": error}).to_string())
+            }
         };
         response.headers.extend(self.headers);
         response
@@ -121,15 +109,6 @@ pub(super) fn usage(input: u64, cached: u64, output: u64) -> Value {
 }
 
 fn stream(events: &[Value]) -> Response {
-    let frame = |event: &Value| {
-        format!(
-            "event: {}\ndata: {event}\n\n",
-            event["type"].as_str().unwrap()
-        )
-    };
-    Response::new(
-        200,
-        "text/event-stream",
-        events.iter().map(frame).collect::<String>(),
-    )
+    let frame = |event: &Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap());
+    Response::new(200, "text/event-stream", events.iter().map(frame).collect::<String>())
 }

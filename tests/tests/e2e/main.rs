@@ -1,3 +1,4 @@
 //! End-to-end tests, one module for each topic. They share a binary because linking is slow.
 
+mod dsh_bundle;
 mod rig;

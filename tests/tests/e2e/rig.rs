@@ -5,23 +5,10 @@ use soluna_tests::prelude::*;
 
 fn worker(lab: &Lab, role: &str, packet: &str, schema: &Value) -> Running {
     lab.scratch.write("schema.json", schema.to_string());
-    lab.codex(&[
-        "exec",
-        "--ephemeral",
-        "--model",
-        "gpt-6-luna",
-        "--sandbox",
-        "workspace-write",
-    ])
-    .args([
-        "--output-schema",
-        "../schema.json",
-        "-c",
-        "model_reasoning_effort=max",
-        "-",
-    ])
-    .input(format!("Do it.\nROLE: {role}\nPACKET: {packet}\n"))
-    .start()
+    lab.codex(&["exec", "--ephemeral", "--model", "gpt-6-luna", "--sandbox", "workspace-write"])
+        .args(["--output-schema", "../schema.json", "-c", "model_reasoning_effort=max", "-"])
+        .input(format!("Do it.\nROLE: {role}\nPACKET: {packet}\n"))
+        .start()
 }
 
 fn object(properties: Value) -> Value {
@@ -38,10 +25,7 @@ fn a_worker_edits_the_project_and_nothing_outside_it() {
     for version in [hosts::CODEX, hosts::OLDEST_CODEX] {
         let lab = Lab::new();
         lab.use_codex(version);
-        lab.project
-            .write("old.txt", "old")
-            .write("gone.txt", "")
-            .commit();
+        lab.project.write("old.txt", "old").write("gone.txt", "").commit();
         let steps = [
             write("old.txt", "new"),
             delete("gone.txt"),
@@ -52,10 +36,7 @@ fn a_worker_edits_the_project_and_nothing_outside_it() {
 
         let outcome = worker(&lab, "executor", "task", &any_schema()).wait();
 
-        assert_eq!(
-            outcome.expect(0).json()["changed_files"],
-            json!(["old.txt"])
-        );
+        assert_eq!(outcome.expect(0).json()["changed_files"], json!(["old.txt"]));
         assert_eq!(lab.project.read("old.txt"), "new\n");
         assert_eq!(lab.project.read("shell.txt"), "a b\n");
         assert!(!lab.project.exists("gone.txt") && !lab.home.exists("outside"));
@@ -69,19 +50,12 @@ fn a_worker_edits_the_project_and_nothing_outside_it() {
 #[test]
 fn each_fresh_worker_takes_the_next_script_of_its_role_and_packet() {
     let lab = Lab::new();
-    lab.model
-        .on(Fixer, [say("first")])
-        .on(Fixer, [say("later")])
-        .on_packet(Fixer, "b", [say("special")]);
+    lab.model.on(Fixer, [say("first")]).on(Fixer, [say("later")]).on_packet(Fixer, "b", [say("special")]);
 
-    let said = ["a", "b", "a", "c"]
-        .map(|packet| worker(&lab, "fixer", packet, &any_schema()).wait().stdout);
+    let said = ["a", "b", "a", "c"].map(|packet| worker(&lab, "fixer", packet, &any_schema()).wait().stdout);
 
     assert_eq!(said, ["first\n", "special\n", "later\n", "later\n"]);
-    worker(&lab, "planner", "task", &any_schema())
-        .wait()
-        .expect(1)
-        .says("no step is scripted");
+    worker(&lab, "planner", "task", &any_schema()).wait().expect(1).says("no step is scripted");
     assert_eq!(lab.model.roles(), [Fixer, Fixer, Fixer, Fixer, Planner]);
 }
 
@@ -108,23 +82,12 @@ fn faults_reach_codex() {
         (vec![dropped_stream(), say("recovered")], 0, "recovered"),
         (vec![reroute("gpt-5.5"), say("done")], 0, "model rerouted"),
         (vec![usage(9000, 0, 876), say("done")], 0, "9,876"),
-        (
-            vec![http_error(429, json!({"type": "usage_limit_reached"}))],
-            1,
-            "usage limit",
-        ),
-        (
-            vec![stream_failure("context_length_exceeded", "full")],
-            1,
-            "ran out of room",
-        ),
+        (vec![http_error(429, json!({"type": "usage_limit_reached"}))], 1, "usage limit"),
+        (vec![stream_failure("context_length_exceeded", "full")], 1, "ran out of room"),
     ];
     for (steps, code, text) in cases {
         lab.model.on(Executor, steps);
-        worker(&lab, "executor", "task", &any_schema())
-            .wait()
-            .expect(code)
-            .says(text);
+        worker(&lab, "executor", "task", &any_schema()).wait().expect(code).says(text);
     }
 }
 
@@ -135,9 +98,7 @@ fn yielded_cells_and_commands_are_polled_until_they_end() {
         text(await tools.exec_command({cmd: 'sleep 2; echo finished', yield_time_ms: 500}))";
     lab.model.on(Executor, [javascript(slow), say("done")]);
 
-    worker(&lab, "executor", "task", &any_schema())
-        .wait()
-        .expect(0);
+    worker(&lab, "executor", "task", &any_schema()).wait().expect(0);
 
     let requests = lab.model.requests();
     assert!(requests.len() > 2, "{requests:#?}");
@@ -151,11 +112,7 @@ fn a_gate_holds_a_worker_whose_processes_the_lab_can_see() {
     let running = worker(&lab, "executor", "task", &any_schema());
 
     gate.wait_for(1);
-    assert!(
-        lab.processes()
-            .iter()
-            .any(|process| process.command_line.contains("codex exec"))
-    );
+    assert!(lab.processes().iter().any(|process| process.command_line.contains("codex exec")));
     gate.open();
 
     running.wait().expect(0);
@@ -167,48 +124,18 @@ fn a_schema_outside_strict_mode_is_refused() {
     let with = |property: Value| object(json!({"a": property}));
     let cases = [
         (json!({"type": "string"}), "the root must be an object"),
-        (
-            json!({"type": "object", "properties": {}}),
-            "additionalProperties must be false",
-        ),
-        (
-            with(json!({"type": ["object", "null"], "properties": {"b": {}}})),
-            "'b' must be required",
-        ),
-        (
-            with(json!({"type": "object", "required": ["b"]})),
-            "'b' is required but not a property",
-        ),
+        (json!({"type": "object", "properties": {}}), "additionalProperties must be false"),
+        (with(json!({"type": ["object", "null"], "properties": {"b": {}}})), "'b' must be required"),
+        (with(json!({"type": "object", "required": ["b"]})), "'b' is required but not a property"),
         (with(json!({"oneOf": []})), "'oneOf' is not permitted"),
-        (
-            with(json!({"type": "string", "default": ""})),
-            "'default' is not permitted",
-        ),
-        (
-            with(json!({"type": "integer", "format": "uint32"})),
-            "'uint32' is not a valid format",
-        ),
-        (
-            with(json!({"type": "array"})),
-            "items: a schema must have a type",
-        ),
-        (
-            with(json!({"anyOf": [true]})),
-            "anyOf/0: a schema must have a type",
-        ),
+        (with(json!({"type": "string", "default": ""})), "'default' is not permitted"),
+        (with(json!({"type": "integer", "format": "uint32"})), "'uint32' is not a valid format"),
+        (with(json!({"type": "array"})), "items: a schema must have a type"),
+        (with(json!({"anyOf": [true]})), "anyOf/0: a schema must have a type"),
         (with(json!({"$ref": "#/$defs/b"})), "$ref leads nowhere"),
-        (
-            with(json!({"$ref": "#", "description": ""})),
-            "$ref cannot have siblings",
-        ),
-        (
-            with(json!({"type": "integer", "enum": Vec::from_iter(0..1001)})),
-            "too many enum values",
-        ),
-        (
-            (0..10).fold(any_schema(), |inner, _| with(inner)),
-            "nested too deeply",
-        ),
+        (with(json!({"$ref": "#", "description": ""})), "$ref cannot have siblings"),
+        (with(json!({"type": "integer", "enum": Vec::from_iter(0..1001)})), "too many enum values"),
+        ((0..10).fold(any_schema(), |inner, _| with(inner)), "nested too deeply"),
     ];
     for (schema, problem) in &cases {
         let problems = strict::problems(schema).join("\n");
@@ -218,10 +145,7 @@ fn a_schema_outside_strict_mode_is_refused() {
     let lab = Lab::new();
     lab.model.on(Executor, [say("done")]);
     let (schema, problem) = &cases[1];
-    worker(&lab, "executor", "task", schema)
-        .wait()
-        .expect(1)
-        .says(problem);
+    worker(&lab, "executor", "task", schema).wait().expect(1).says(problem);
 }
 
 #[test]
@@ -239,14 +163,8 @@ fn the_shim_counts_calls_and_injects_each_fault() {
             None => shim.observe(&mut node).outcome(),
         };
         let files = lab.project.tree().into_iter();
-        let files =
-            files.map(|(path, (_, content))| format!("{}:{}", path.display(), content.len()));
-        (
-            outcome.code,
-            outcome.stdout,
-            files.collect::<Vec<_>>().join(" "),
-            shim.calls(),
-        )
+        let files = files.map(|(path, (_, content))| format!("{}:{}", path.display(), content.len()));
+        (outcome.code, outcome.stdout, files.collect::<Vec<_>>().join(" "), shim.calls())
     };
 
     assert_eq!(run(None).3, ["write a", "write b", "rename c"]);
