@@ -1,10 +1,12 @@
-//! Just enough of an HTTP server to stand in for a model's API, on loopback only.
+//! Just enough of HTTP to stand in for a model's API and to call dsh's, on loopback only.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
+
+use serde_json::Value;
 
 /// Serves each request on its own thread, so a handler may block. Dropping it stops it.
 pub struct Server {
@@ -89,4 +91,16 @@ fn read_request(stream: &TcpStream) -> io::Result<(String, Vec<u8>)> {
     let mut body = vec![0; length.unwrap_or(0)];
     reader.read_exact(&mut body)?;
     Ok((path.to_owned(), body))
+}
+
+/// Sends JSON to a server on loopback and returns the JSON of its reply.
+pub fn post(port: u16, path: &str, body: &Value) -> Value {
+    let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).unwrap();
+    let body = body.to_string();
+    // HTTP/1.0, so that the reply is not chunked and ends with the connection.
+    let head = format!("POST {path} HTTP/1.0\r\nhost: 127.0.0.1:{port}\r\ncontent-type: application/json");
+    write!(stream, "{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+    let reply = io::read_to_string(stream).unwrap();
+    let json = reply.split_once("\r\n\r\n").and_then(|(_, body)| serde_json::from_str(body).ok());
+    json.unwrap_or_else(|| panic!("{path} gave no JSON: {reply}"))
 }

@@ -21,12 +21,14 @@
 //! | Variable | Effect |
 //! |---|---|
 //! | `SOLUNA_TEST_HOSTS` | Where fetched hosts are kept, in place of `target/hosts` |
+//! | `SOLUNA_TEST_HOLD` | The seconds that the slow worker takes in the test of the main job |
 //! | `SOLUNA_TEST_KEEP` | Leaves each lab on disk, and prints where |
 //!
 //! The rig panics on any failure, since a test has nothing better to do with one.
 
 pub mod binaries;
 pub mod deepseek;
+pub mod dsh_web;
 pub mod fault;
 pub mod hosts;
 pub mod http;
@@ -35,6 +37,7 @@ pub mod mcp;
 pub mod model;
 pub mod process;
 pub mod project;
+pub mod sample;
 
 pub use lab::Lab;
 
@@ -50,6 +53,6 @@ pub mod prelude {
     pub use crate::model::Role::{self, *};
     pub use crate::model::steps::*;
     pub use crate::model::{Gate, Request, Step};
-    pub use crate::process::{Launch, Outcome, Running, Signal, wait_until};
+    pub use crate::process::{Launch, Outcome, PATIENCE, Running, Signal, holds_within, wait_until};
     pub use crate::project::Project;
 }

@@ -95,6 +95,10 @@ impl Running {
         contents(&self.stderr)
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     #[track_caller]
     pub fn wait(self) -> Outcome {
         self.wait_longer(Duration::ZERO)
@@ -103,7 +107,7 @@ impl Running {
     /// Waits for a program that is meant to take `extra` time.
     #[track_caller]
     pub fn wait_longer(mut self, extra: Duration) -> Outcome {
-        let ended = holds_within(PATIENCE + extra, || self.child.try_wait().unwrap().is_some());
+        let ended = holds_within(PATIENCE + extra, || self.has_ended());
         let (stdout, stderr) = (self.stdout(), self.stderr());
         assert!(ended, "the program never ended:\n{stdout}\n{stderr}");
         let status = self.child.wait().unwrap();

@@ -106,6 +106,12 @@ impl Request {
         serde_json::from_str(json).unwrap_or_else(|_| panic!("the tool gave no JSON: {output}"))
     }
 
+    /// The latest message from the sub-agent with this name, such as `/root/fixer`.
+    pub fn message_from(&self, agent: &str) -> Option<String> {
+        let message = items(&self.body["input"]).rfind(|item| item["author"] == agent)?;
+        Some(text_of(&message["content"]).split_once("Payload:\n")?.1.to_owned())
+    }
+
     /// Whether `text` is anywhere in what the model was sent.
     pub fn mentions(&self, text: &str) -> bool {
         let quoted = Value::from(text).to_string();

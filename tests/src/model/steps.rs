@@ -103,7 +103,10 @@ pub fn review_fail(issue: &str) -> Step {
 /// A passing review, after `edit` has had its way with it.
 pub fn review(edit: impl Fn(&mut Value) + Send + Sync + 'static) -> Step {
     react(move |request| {
-        let mut review = passing_review(request.schema().expect("a reviewer is given a schema"));
+        // A sub-agent has no output schema, so its commander ends the prompt with one.
+        let in_prompt = || serde_json::from_str(request.prompt.lines().last()?).ok();
+        let schema = request.schema().cloned().or_else(in_prompt);
+        let mut review = passing_review(&schema.expect("a reviewer is given a schema"));
         edit(&mut review);
         [answer(review)]
     })

@@ -3,6 +3,7 @@
 use std::fs;
 
 use soluna_tests::binaries;
+use soluna_tests::dsh_web::WebSession;
 use soluna_tests::prelude::*;
 
 /// A lab whose headless profile has the bundle, with one tool that runs `commands`.
@@ -19,9 +20,13 @@ fn lab_with_runtime(commands: &str) -> Lab {
         "tools": [{"name": "echo", "description": "Echoes.", "parameters": {"type": "object"}}],
     });
     lab.scratch.write("bundle/runtime.json", runtime.to_string());
-    let link = format!("link:{}", lab.scratch.path("bundle").display());
-    lab.dsh(&["plugin", "--profile", "headless", "add", "-w", &link]).outcome().expect(0);
+    add_bundle(&lab, "headless");
     lab
+}
+
+fn add_bundle(lab: &Lab, profile: &str) {
+    let link = format!("link:{}", lab.scratch.path("bundle").display());
+    lab.dsh(&["plugin", "--profile", profile, "add", "-w", &link]).outcome().expect(0);
 }
 
 fn call_once(lab: &Lab, sandbox: Sandbox) -> String {
@@ -82,4 +87,20 @@ fn dsh_starts_whatever_became_of_the_runtime_file() {
     }
     fs::remove_file(lab.scratch.path("bundle/runtime.json")).unwrap();
     boots();
+}
+
+#[test]
+fn a_web_session_gives_its_own_workspace_and_plan_mode() {
+    let lab = lab_with_runtime("head -n 1");
+    add_bundle(&lab, "web");
+    let session = WebSession::start(&lab);
+
+    session.command("/plan");
+    lab.deepseek.call("soluna_echo", json!({}));
+    session.prompt();
+
+    wait_until("the call returns", || !lab.deepseek.results().is_empty());
+    let request: Value = serde_json::from_str(&lab.deepseek.results()[0]).unwrap();
+    assert_eq!(request["caller"]["workspace"], json!(lab.project.root));
+    assert_eq!(request["caller"]["plan_mode"], true);
 }

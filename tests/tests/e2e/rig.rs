@@ -178,3 +178,19 @@ fn the_shim_counts_calls_and_injects_each_fault() {
         assert_eq!((code, &*stdout, &*files), expected, "{fault:?}");
     }
 }
+
+#[test]
+fn a_sub_agent_has_its_own_conversation_and_reports_to_its_parent() {
+    let lab = Lab::new();
+    let spawn = json!({"task_name": "helper", "fork_turns": "none", "message": "ROLE: fixer\nPACKET: a"});
+    let wait = json!({"timeout_ms": 300_000});
+    lab.model
+        .on(Commander, [call("collaboration.spawn_agent", spawn), call("collaboration.wait_agent", wait), say("Done.")])
+        .on_packet(Fixer, "a", [shell("sleep 1"), say("Mended.")]);
+
+    lab.commander(Sandbox::WorkspaceWrite).outcome().expect(0);
+
+    assert_eq!(lab.model.roles(), [Commander, Fixer]);
+    let last = lab.model.requests_of(Commander).pop().unwrap();
+    assert_eq!(last.message_from("/root/helper").as_deref(), Some("Mended."));
+}
