@@ -1,0 +1,137 @@
+//! The Codex CLI: finding it, asking it about itself, and running workers and checks through it.
+
+mod catalog;
+mod config;
+pub mod exec;
+mod isolation;
+pub mod sandbox;
+mod telemetry;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use semver::Version;
+use serde::de::DeserializeOwned;
+
+pub use self::catalog::Catalog;
+use self::config::UserConfig;
+pub use self::isolation::Isolation;
+use crate::cancel::Cancel;
+use crate::env::Env;
+use crate::error::{Error, Result};
+use crate::process::{self, End};
+use crate::text;
+
+/// Older versions mark a repository as trusted when a worker runs in it.
+pub const OLDEST: Version = Version::new(0, 169, 1);
+const HOW_TO_GET: &str = "npm install -g @openai/codex@latest";
+
+#[derive(Clone)]
+pub struct Codex {
+    pub program: PathBuf,
+    pub version: Version,
+    /// `CODEX_HOME`.
+    pub home: PathBuf,
+    config: UserConfig,
+    env: Env,
+}
+
+impl Codex {
+    /// The Codex at `explicit`, else at `SOLUNA_CODEX`, else on PATH.
+    pub fn locate(explicit: Option<&Path>, env: &Env) -> Result<Self> {
+        let name = explicit.or(env.get("SOLUNA_CODEX").map(Path::new)).unwrap_or(Path::new("codex"));
+        let found = which::which_in(name, env.get("PATH"), std::env::current_dir()?).map_err(|_| {
+            Error::Transport(format!("Codex was not found (`{}`). Get it with: {HOW_TO_GET}", name.display()))
+        })?;
+        let program = native_binary(&found).unwrap_or(found);
+        let home = match env.get("CODEX_HOME") {
+            Some(home) => std::path::absolute(home)?,
+            None => env.path("HOME").unwrap_or_default().join(".codex"),
+        };
+        let config = UserConfig::read(&home);
+        let mut codex = Self { program, version: OLDEST, home, config, env: env.clone() };
+        codex.version = codex.ask_version()?;
+        Ok(codex)
+    }
+
+    /// The models that this Codex knows. Makes no request.
+    pub fn catalog(&self) -> Result<Catalog> {
+        self.ask_json(self.command().args(["debug", "models", "--bundled"]))
+    }
+
+    /// The variables that a host must pass to Soluna for a task to behave as it does from a terminal.
+    pub fn forwarded_variables(&self) -> Vec<String> {
+        let mut names: Vec<_> =
+            config::shared_variables().chain(self.config.private_variables()).map(String::from).collect();
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    /// Codex with the variables that it needs itself, credentials included.
+    fn command(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        let names = config::shared_variables().chain(self.config.private_variables());
+        command.env_clear().envs(self.env.only(names).iter());
+        command.envs(self.env.get("CODEX_HOME").map(|_| ("CODEX_HOME", &self.home)));
+        command
+    }
+
+    fn ask_version(&self) -> Result<Version> {
+        // Even `--version` creates helpers in Codex's home, unless that cannot exist.
+        let answer = self.ask(self.command().env("CODEX_HOME", "/dev/null/none").arg("--version"))?;
+        let answer = String::from_utf8_lossy(&answer);
+        let program = self.program.display();
+        match answer.split_whitespace().find_map(|word| Version::parse(word).ok()) {
+            Some(version) if version >= OLDEST => Ok(version),
+            Some(version) => Err(Error::Transport(format!(
+                "Codex {version} is too old: Soluna needs {OLDEST} or later. Update it with: {HOW_TO_GET}"
+            ))),
+            None => Err(Error::Transport(format!(
+                "`{program}` does not tell a Codex version. Get Codex with: {HOW_TO_GET}"
+            ))),
+        }
+    }
+
+    fn ask(&self, command: &mut Command) -> Result<Vec<u8>> {
+        let failed = |why: &str| Error::Transport(format!("Codex (`{}`) failed: {why}", self.program.display()));
+        let answer = process::capture(command, &Cancel::default()).map_err(|error| failed(&error.to_string()))?;
+        match answer.end {
+            End::Exited(0) => Ok(answer.stdout),
+            End::Exited(code) => {
+                Err(failed(&format!("exit {code}. {}", text::abridge(&own_words(&answer.stderr), 2000))))
+            }
+            _ => Err(failed("it did not answer in time")),
+        }
+    }
+
+    fn ask_json<T: DeserializeOwned>(&self, command: &mut Command) -> Result<T> {
+        serde_json::from_slice(&self.ask(command)?).map_err(|error| {
+            Error::Transport(format!(
+                "Codex {} gave an answer that this Soluna cannot read ({error}). Update Soluna.",
+                self.version
+            ))
+        })
+    }
+}
+
+/// The binary behind npm's launcher, which adds a start of Node to every worker and check.
+fn native_binary(launcher: &Path) -> Option<PathBuf> {
+    let script = launcher.canonicalize().ok().filter(|path| path.ends_with("bin/codex.js"))?;
+    let package = script.ancestors().nth(2)?;
+    let arch = std::env::consts::ARCH;
+    let npm_arch = if arch == "x86_64" { "x64" } else { "arm64" };
+    let (npm_os, target) =
+        if cfg!(target_os = "macos") { ("darwin", "apple-darwin") } else { ("linux", "unknown-linux-musl") };
+    let binary = format!("codex-{npm_os}-{npm_arch}/vendor/{arch}-{target}/bin/codex");
+    [package.join("node_modules/@openai"), package.parent()?.to_owned()]
+        .into_iter()
+        .map(|scope| scope.join(&binary))
+        .find(|path| path.is_file())
+}
+
+/// Codex's stderr without the warning that it prints at every start in some homes.
+fn own_words(output: &str) -> String {
+    let lines = output.split_inclusive('\n').filter(|line| !line.starts_with("WARNING: proceeding, even though"));
+    lines.collect::<String>().trim().to_owned()
+}

@@ -1,0 +1,147 @@
+//! The one permission profile that workers and checks share, and checks run inside it.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use toml_edit::{InlineTable, Value};
+
+use super::{Codex, config, own_words};
+use crate::cancel::Cancel;
+use crate::domain::settings::Access;
+use crate::env::Env;
+use crate::process::{self, End, HeadAndTail, Watch};
+
+const PROFILE: &str = "soluna";
+
+/// The empty directories that Codex makes in every writable root, and sometimes leaves behind.
+pub const PLACEHOLDERS: [&str; 4] = [".agents", ".aws", ".codex", ".git"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Network {
+    None,
+    /// A loopback of its own, which reaches nothing outside.
+    Loopback,
+    Open,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Permit {
+    Deny,
+    Read,
+    Write,
+}
+
+#[derive(Clone)]
+pub struct Profile {
+    pub workspace: PathBuf,
+    pub access: Access,
+    pub network: Network,
+    /// Whether the shared temporary directories are writable along with the workspace.
+    pub shared_temp: bool,
+    /// Variables beside the usual ones, or in their place.
+    pub env: Env,
+    paths: BTreeMap<PathBuf, Permit>,
+}
+
+impl Profile {
+    pub fn bare(workspace: &Path, network: Network) -> Self {
+        Self {
+            workspace: workspace.to_owned(),
+            access: Access::WorkspaceWrite,
+            network,
+            shared_temp: true,
+            env: Env::default(),
+            paths: BTreeMap::new(),
+        }
+    }
+
+    /// Sets the permission of `path`, if it exists: Codex would put a placeholder at a missing path,
+    /// and fails on a symlink. Says whether it did.
+    pub fn permit(&mut self, path: &Path, permit: Permit) -> bool {
+        // Codex would read these characters as a pattern.
+        let literal = |path: &PathBuf| path.to_str().is_some_and(|text| !text.contains(['*', '?', '[', ']']));
+        let real = path.canonicalize().ok().filter(literal);
+        real.map(|path| self.paths.insert(path, permit)).is_some()
+    }
+
+    /// Defines the profile on `command`, and returns its name.
+    pub(super) fn define(&self, command: &mut Command) -> &'static str {
+        command.envs(self.env.iter());
+        let base = match self.access {
+            Access::ReadOnly => ":read-only",
+            Access::WorkspaceWrite => ":workspace",
+            Access::DangerFullAccess => return ":danger-full-access",
+        };
+        let mut network = InlineTable::from_iter([("enabled", self.network != Network::None)]);
+        if self.network == Network::Loopback {
+            network.insert("allow_local_binding", true.into());
+            // Without this feature the same profile would share the host's network.
+            command.args(["--enable", "network_proxy"]);
+        }
+        let paths = self.paths.iter().map(|(path, permit)| (path.to_string_lossy().into_owned(), permit.to_string()));
+        let mut filesystem = InlineTable::from_iter(paths);
+        if !self.shared_temp {
+            filesystem.extend([(":slash_tmp", "read"), (":tmpdir", "read")]);
+        }
+        let profile = [("extends", Value::from(base)), ("network", network.into()), ("filesystem", filesystem.into())];
+        configure(command, &format!("permissions.{PROFILE}"), InlineTable::from_iter(profile));
+        PROFILE
+    }
+}
+
+/// What the user's own Codex settings grant.
+pub struct UserGrants<'a> {
+    pub network: bool,
+    pub writable: &'a [String],
+    pub shared_temp: bool,
+}
+
+impl Codex {
+    pub fn user_grants(&self) -> UserGrants<'_> {
+        let own = &self.config.sandbox_workspace_write;
+        let shared_temp = !own.exclude_slash_tmp && !own.exclude_tmpdir_env_var;
+        UserGrants { network: own.network_access, writable: &own.writable_roots, shared_temp }
+    }
+
+    /// Runs `argv` in the sandbox. Returns how it ended, and the head and tail of its output.
+    pub fn run_sandboxed(
+        &self,
+        profile: &Profile,
+        cwd: &Path,
+        argv: &[String],
+        timeout: Duration,
+        cancel: &Cancel,
+    ) -> io::Result<(End, String)> {
+        let mut output = HeadAndTail::default();
+        let watch = Watch { timeout, silence: timeout * 2, cancel };
+        let end = process::supervise(self.sandboxed(profile, cwd).args(argv), String::new(), &watch, |_, bytes| {
+            output.push(bytes);
+            true
+        })?;
+        Ok((end, own_words(&output.into_text())))
+    }
+
+    /// The start of a sandboxed command. It passes its whole environment on, so it has no credentials.
+    pub(super) fn sandboxed(&self, profile: &Profile, cwd: &Path) -> Command {
+        let mut command = Command::new(&self.program);
+        command.env_clear().envs(self.env.only(config::shared_variables()).iter()).current_dir(cwd).arg("sandbox");
+        command.envs(self.home.is_dir().then_some(("CODEX_HOME", &self.home)));
+        let mut profile = profile.clone();
+        if cwd != profile.workspace && profile.access == Access::WorkspaceWrite {
+            // Codex takes the directory that it starts in for the workspace.
+            profile.permit(&profile.workspace.clone(), Permit::Write);
+        }
+        let name = profile.define(&mut command);
+        command.args(["-P", name, "-C"]).arg(cwd).arg("--");
+        command
+    }
+}
+
+/// Overrides one setting. The value is written as TOML, so no text can escape from it.
+pub(super) fn configure(command: &mut Command, key: &str, value: impl Into<Value>) {
+    command.arg("-c").arg(format!("{key}={}", value.into()));
+}

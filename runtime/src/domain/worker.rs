@@ -1,0 +1,137 @@
+//! A worker: what it is asked to be, and how it ended.
+
+use serde::{Deserialize, Serialize};
+
+use super::usage::Usage;
+
+/// What a worker is doing now.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    Command(String),
+    /// The files that a patch changed.
+    Patch(Vec<String>),
+}
+
+/// How a worker ended.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Report {
+    /// Its last message, which may be anything.
+    pub answer: String,
+    pub failure: Option<Failure>,
+    /// Only where Codex reported it.
+    pub usage: Option<Usage>,
+    /// Codex's thread, or the host's name for its agent.
+    pub session: Option<String>,
+    /// The route as the host reported it. Codex's events name none.
+    pub observed: Option<Reported>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reported {
+    pub model: Option<String>,
+    pub effort: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    pub kind: FailureKind,
+    /// Codex's own words, where it had any.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    /// The service refused the model or the request.
+    Rejected,
+    Login,
+    UsageLimit,
+    /// Worth a bounded retry.
+    Passing,
+    /// Silent or slow for too long.
+    Stuck,
+    Rerouted,
+    /// Codex or its sandbox cannot run on this machine.
+    Environment,
+    /// Stopped by Soluna, or by the death of its controller.
+    Interrupted,
+}
+
+/// Codex's errors have no codes, so their wording decides. The first match wins.
+const WORDINGS: [(FailureKind, &[&str]); 5] = [
+    (FailureKind::UsageLimit, &["usage limit", "quota exceeded", "out of credits", "spend cap"]),
+    (
+        FailureKind::Login,
+        &["401 unauthorized", "missing environment variable", "not logged in", "sign in again", "log in again"],
+    ),
+    (FailureKind::Rejected, &["invalid_request_error", "model_not_found", "does not exist", "is not supported"]),
+    (
+        FailureKind::Passing,
+        &[
+            "high demand",
+            "at capacity",
+            "overloaded",
+            "stream disconnected",
+            "rate limit",
+            "too many requests",
+            "exceeded retry limit",
+            "unexpected status 5",
+            "connection failed",
+            "error sending request",
+            "timed out",
+            "database is locked",
+        ],
+    ),
+    (FailureKind::Environment, &["codex exited with"]),
+];
+
+impl Failure {
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    pub fn interrupted() -> Self {
+        Self::new(FailureKind::Interrupted, "The worker was stopped before it finished.")
+    }
+
+    /// Classifies an error that Codex gave.
+    pub fn from_message(message: String) -> Self {
+        let lower = message.to_lowercase();
+        let known = WORDINGS.iter().find(|(_, phrases)| phrases.iter().any(|phrase| lower.contains(phrase)));
+        Self::new(known.map_or(FailureKind::Rejected, |(kind, _)| *kind), message)
+    }
+
+    /// The failure that a command's `output` shows, if the sandbox around it never started.
+    pub fn of_sandbox(output: &str) -> Option<Self> {
+        let first = output.trim_start().lines().next()?;
+        let cannot = ["namespace", "Operation not permitted", "uid map"].iter().any(|phrase| first.contains(phrase));
+        (first.starts_with("bwrap: ") && cannot)
+            .then(|| Self::new(FailureKind::Environment, format!("Codex's sandbox cannot start: {first}")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::FailureKind::*;
+    use super::*;
+
+    #[test]
+    fn errors_are_classified_by_their_wording() {
+        for (message, kind) in [
+            ("The model `x` does not exist or you do not have access to it.", Rejected),
+            ("Codex ran out of room in the model's context window.", Rejected),
+            ("unexpected status 401 Unauthorized: bad key", Login),
+            ("Missing environment variable: `NAME`.", Login),
+            ("You’ve hit your usage limit. Please try again at 5:28 PM.", UsageLimit),
+            ("Quota exceeded. Check your plan and billing details.", UsageLimit),
+            ("exceeded retry limit, last status: 429 Too Many Requests", Passing),
+            ("Selected model is at capacity.", Passing),
+            ("stream disconnected before completion: closed", Passing),
+            ("Codex exited with 1. failed to open state: database is locked", Passing),
+            ("Codex exited with 1. Error loading config.toml", Environment),
+        ] {
+            assert_eq!(Failure::from_message(message.into()).kind, kind, "{message}");
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! What can stop an operation. Every message names the cause and the next step.
+
+use std::io;
+
+use crate::domain::problem::{Problem, Problems};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The request is wrong; nothing was spent.
+    #[error("{0}")]
+    Invalid(Problems),
+    /// A prerequisite is missing.
+    #[error("{0}")]
+    Blocked(String),
+    /// Codex cannot run.
+    #[error("{0}")]
+    Transport(String),
+    #[error("{0}")]
+    Io(#[from] io::Error),
+}
+
+impl Error {
+    pub fn invalid(field: impl Into<String>, message: impl Into<String>) -> Self {
+        Self::Invalid(Problem::new(field, message).into())
+    }
+
+    pub fn blocked(message: impl Into<String>) -> Self {
+        Self::Blocked(message.into())
+    }
+}
+
+impl From<Problems> for Error {
+    fn from(problems: Problems) -> Self {
+        Self::Invalid(problems)
+    }
+}
