@@ -33,6 +33,11 @@ impl Cancel {
         self.receiver.recv_timeout(timeout) == Err(RecvTimeoutError::Disconnected)
     }
 
+    /// Waits until cancellation is requested.
+    pub fn block(&self) {
+        let Err(_closed) = self.receiver.recv();
+    }
+
     /// A channel that closes on cancellation, for use in `select!`.
     pub(crate) fn closed(&self) -> &Receiver<Infallible> {
         &self.receiver

@@ -65,6 +65,13 @@ pub fn create_private(path: &Path) -> io::Result<()> {
     created.map_err(|error| io::Error::new(error.kind(), format!("failed to create `{}`: {error}", path.display())))
 }
 
+/// Writes a file that only its owner may open.
+pub fn write_private(path: &Path, bytes: &[u8]) -> io::Result<fs_err::File> {
+    let mut file = private_file().write(true).create(true).truncate(true).open(path)?;
+    io::Write::write_all(&mut file, bytes)?;
+    Ok(file)
+}
+
 /// Options for a file that only its owner may open.
 pub fn private_file() -> fs_err::OpenOptions {
     let mut options = fs_err::OpenOptions::new();

@@ -129,7 +129,7 @@ fn attend(mut child: Child, input: String, sender: Sender<Message>) {
     thread::spawn(move || {
         // A child that exits without reading its input says why itself.
         let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
-        let code = child.wait().ok().and_then(|status| status.code().or(Some(128 + status.signal()?)));
+        let code = child.wait().ok().and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal)));
         let _ = sender.send(Message::Exited(code.unwrap_or(-1)));
     });
 }

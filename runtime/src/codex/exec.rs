@@ -28,7 +28,7 @@ pub struct Launch {
     /// The user's MCP servers, which are switched off.
     pub servers: Vec<String>,
     pub schema_file: PathBuf,
-    /// Codex writes this only after a completed turn.
+    /// Codex writes this only after a completed turn, so it outlives a controller that dies then.
     pub answer_file: PathBuf,
 }
 
@@ -65,8 +65,7 @@ impl Codex {
             Ok(End::Cancelled | End::Stopped) => Some(Failure::interrupted()),
             Err(error) => Some(Failure::new(FailureKind::Environment, format!("Codex could not start: {error}"))),
         });
-        let answer =
-            if failure.is_none() { read_answer(&launch.answer_file).unwrap_or_default() } else { String::new() };
+        let answer = if failure.is_none() { telemetry.last_message } else { String::new() };
         Report { answer, failure, usage: telemetry.usage, session: telemetry.thread, observed: None }
     }
 

@@ -56,7 +56,7 @@ impl Codex {
         }
         let isolation = self.prove_sandbox()?;
         if isolation == Isolation::Proven {
-            crate::dirs::private_file().create(true).write(true).open(proof)?;
+            crate::dirs::write_private(&proof, &[])?;
         }
         Ok(isolation)
     }

@@ -56,7 +56,7 @@ impl Codex {
 
     /// The models that this Codex knows. Makes no request.
     pub fn catalog(&self) -> Result<Catalog> {
-        self.ask_json(self.command().args(["debug", "models", "--bundled"]))
+        self.ask_json(self.homeless().args(["debug", "models", "--bundled"]))
     }
 
     /// The variables that a host must pass to Soluna for a task to behave as it does from a terminal.
@@ -77,9 +77,15 @@ impl Codex {
         command
     }
 
+    /// Codex for a question about itself. It creates helpers in its home at every start, unless that cannot exist.
+    fn homeless(&self) -> Command {
+        let mut command = self.command();
+        command.env("CODEX_HOME", "/dev/null/none");
+        command
+    }
+
     fn ask_version(&self) -> Result<Version> {
-        // Even `--version` creates helpers in Codex's home, unless that cannot exist.
-        let answer = self.ask(self.command().env("CODEX_HOME", "/dev/null/none").arg("--version"))?;
+        let answer = self.ask(self.homeless().arg("--version"))?;
         let answer = String::from_utf8_lossy(&answer);
         let program = self.program.display();
         match answer.split_whitespace().find_map(|word| Version::parse(word).ok()) {

@@ -68,6 +68,11 @@ impl Profile {
         real.map(|path| self.paths.insert(path, permit)).is_some()
     }
 
+    /// Denies every path that matches one of Codex's own patterns.
+    pub fn deny_pattern(&mut self, pattern: &str) {
+        self.paths.insert(pattern.into(), Permit::Deny);
+    }
+
     /// Defines the profile on `command`, and returns its name.
     pub(super) fn define(&self, command: &mut Command) -> &'static str {
         command.envs(self.env.iter());

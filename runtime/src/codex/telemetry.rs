@@ -14,6 +14,7 @@ pub struct Telemetry<F> {
     pub thread: Option<String>,
     pub usage: Option<Usage>,
     pub completed: bool,
+    pub last_message: String,
     /// Why the turn failed. "Reconnecting" and other passing errors never land here.
     pub error: Option<String>,
     /// A reason to stop the worker and discard its answer.
@@ -49,6 +50,9 @@ enum Item {
         changes: Vec<FileChange>,
         status: String,
     },
+    AgentMessage {
+        text: String,
+    },
     Error(Message),
 }
 
@@ -64,7 +68,16 @@ struct Message {
 
 impl<F: FnMut(Activity)> Telemetry<F> {
     pub fn new(on_activity: F) -> Self {
-        Self { thread: None, usage: None, completed: false, error: None, verdict: None, line: Vec::new(), on_activity }
+        Self {
+            thread: None,
+            usage: None,
+            completed: false,
+            last_message: String::new(),
+            error: None,
+            verdict: None,
+            line: Vec::new(),
+            on_activity,
+        }
     }
 
     pub fn read(&mut self, bytes: &[u8]) {
@@ -99,6 +112,7 @@ impl<F: FnMut(Activity)> Telemetry<F> {
                     self.verdict.get_or_insert(failure);
                 }
             }
+            Line::Completed { item: Item::AgentMessage { text } } => self.last_message = text,
             Line::TurnCompleted { usage } => {
                 self.completed = true;
                 // Codex fills in zeros when the provider reported nothing.

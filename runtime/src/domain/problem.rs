@@ -25,6 +25,18 @@ impl Problems {
         self.0.push(Problem::new(field, message));
     }
 
+    /// Adds whatever `problem` finds in each item of the list `field`.
+    pub fn each<T, M: Into<String>>(
+        &mut self,
+        field: &str,
+        items: impl IntoIterator<Item = T>,
+        mut problem: impl FnMut(T) -> Option<M>,
+    ) {
+        for (index, item) in items.into_iter().enumerate() {
+            self.0.extend(problem(item).map(|message| Problem::new(format!("{field}[{index}]"), message)));
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -59,6 +59,11 @@ pub fn visit(schema: &mut Value, edit: &mut impl FnMut(&mut Map<String, Value>))
     }
 }
 
+/// Reads JSON, refusing a repeated key, of which a plain parser would silently keep the last.
+pub fn from_json(text: &str) -> Result<Value, serde_json::Error> {
+    serde_json::from_str::<serde_yaml::Value>(text).and_then(serde_json::to_value)
+}
+
 /// Parses `value`, or names every field that is unknown, missing or mistyped.
 pub fn parse<T: JsonSchema + DeserializeOwned>(value: Value, name: &str) -> Result<T, Problems> {
     let (parsed, problems) = salvage(value, name)?;

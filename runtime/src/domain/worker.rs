@@ -1,8 +1,107 @@
 //! A worker: what it is asked to be, and how it ended.
 
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::answer::Claim;
+use super::digest::Digest;
+use super::path::RelPath;
+use super::settings::{Access, Route};
+use super::task::{PacketId, WHOLE};
 use super::usage::Usage;
+
+/// A worker's position in its run.
+pub type WorkerId = usize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Role {
+    Probe,
+    Planner,
+    Executor,
+    Fixer,
+    Reviewer,
+}
+
+impl Role {
+    pub fn is_writer(self) -> bool {
+        matches!(self, Self::Executor | Self::Fixer)
+    }
+}
+
+/// What one worker is asked to be.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Job {
+    pub role: Role,
+    /// `None` for the whole task.
+    pub packet: Option<PacketId>,
+    /// As requested. What was observed is in the report.
+    pub route: Route,
+    pub access: Access,
+    pub runner: Runner,
+    /// Moved to Sol after failed repairs.
+    pub escalated: bool,
+    /// A reviewer that may repair small findings.
+    pub repairs: bool,
+}
+
+/// Who runs a worker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Runner {
+    Exec,
+    /// An agent of the host.
+    Host,
+    /// The commander itself, which makes a review a self-review.
+    Commander,
+}
+
+impl Job {
+    pub fn packet_name(&self) -> &str {
+        self.packet.as_ref().map_or(WHOLE, |id| &id.0)
+    }
+
+    /// Soluna's sandbox does not hold the host's agents.
+    pub fn can_write(&self) -> bool {
+        self.access != Access::ReadOnly || self.runner != Runner::Exec
+    }
+}
+
+/// A worker that has started.
+#[derive(Clone, Debug)]
+pub struct Worker {
+    pub job: Job,
+    pub started: Timestamp,
+    pub ended: Option<Timestamp>,
+    /// The digest of the token that a host's answer must bring.
+    pub token: Option<Digest>,
+    pub activity: Option<Activity>,
+    /// The files that its patches or its own list name.
+    pub named: BTreeSet<RelPath>,
+    pub report: Option<Report>,
+    /// A writer's account of its work, if it gave a well-formed one.
+    pub claim: Option<Claim>,
+    /// Whether the tree changed under it, by other hands than the user's.
+    pub edited: bool,
+}
+
+impl Worker {
+    pub fn failure(&self) -> Option<&Failure> {
+        self.report.as_ref()?.failure.as_ref()
+    }
+
+    /// Its last message, if it ran to its end.
+    pub fn answer(&self) -> Option<&str> {
+        self.report.as_ref().filter(|report| report.failure.is_none()).map(|report| report.answer.as_str())
+    }
+
+    pub fn usage(&self) -> Option<Usage> {
+        self.report.as_ref()?.usage
+    }
+}
 
 /// What a worker is doing now.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,6 +192,22 @@ impl Failure {
 
     pub fn interrupted() -> Self {
         Self::new(FailureKind::Interrupted, "The worker was stopped before it finished.")
+    }
+
+    /// The failure with what to do about it.
+    pub fn advice(&self) -> String {
+        let next = match self.kind {
+            FailureKind::Rejected => {
+                "If the model is at fault, choose another under [lanes] in the policy, then resume."
+            }
+            FailureKind::Login => "Run `codex login`, or set the provider's key, then resume.",
+            FailureKind::UsageLimit => "Resume when the limit has reset.",
+            FailureKind::Passing => "The retries are used up; resume later.",
+            FailureKind::Stuck | FailureKind::Interrupted => "Resume to start a fresh worker.",
+            FailureKind::Rerouted => "The answer of another model is discarded. Resume to try again.",
+            FailureKind::Environment => "Run `soluna doctor`, then resume.",
+        };
+        format!("{}\n{next}", self.message)
     }
 
     /// Classifies an error that Codex gave.

@@ -1,0 +1,162 @@
+//! Decides who made a change, and so what Soluna may do with it.
+
+use std::collections::BTreeSet;
+
+use super::files::{Author, Delta, Entry, Kind, Treatment};
+use super::kinds;
+use super::path::RelPath;
+use super::run::Run;
+use super::worker::WorkerId;
+
+/// A difference that a snapshot found. Equal versions mean that the file was only rewritten.
+#[derive(Clone, Debug)]
+pub struct Sighting {
+    pub path: RelPath,
+    pub delta: Delta,
+    pub tracked: bool,
+    /// Under the baseline's rules.
+    pub ignored: bool,
+    pub parents: Parents,
+}
+
+/// What happened to the directories above a file. Renaming one is the way around a fence.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Parents {
+    #[default]
+    Untouched,
+    Touched,
+    Renamed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decision {
+    /// Something that is still running may be its author.
+    Later,
+    Irrelevant,
+    Treat(Treatment),
+}
+
+/// What could have written to the tree since it was last seen with nothing running.
+#[derive(Clone, Debug, Default)]
+pub struct Window {
+    pub writers: bool,
+    pub checks: bool,
+    /// The workers that could write and have ended since the last snapshot.
+    pub ended: Vec<WorkerId>,
+    /// The paths that none of them could write.
+    fenced: Option<BTreeSet<RelPath>>,
+}
+
+impl Window {
+    pub(super) fn narrow_fences(&mut self, fences: &[RelPath]) {
+        self.fenced.get_or_insert_with(|| fences.iter().cloned().collect()).retain(|path| fences.contains(path));
+    }
+}
+
+impl Run {
+    pub fn decide(&self, seen: &Sighting) -> Decision {
+        let Sighting { path, delta, .. } = seen;
+        let window = &self.window;
+        let owns = |id: &WorkerId| self.may_change(&self.workers[*id].job, path);
+        let names = |id: &WorkerId| self.workers[*id].named.contains(path);
+        let owned = window.ended.iter().any(owns);
+        let namer = window.ended.iter().copied().find(names);
+        let claimed = owned && namer.is_some();
+        if self.running.iter().any(owns) || (self.is_being_written() && !owned && namer.is_none()) {
+            return Decision::Later;
+        }
+
+        if let Some(original) = self.files.by_products.get(path) {
+            // A file of the user's that changed during recon looks like a by-product, but stays theirs.
+            let users = original.is_some() && !seen.ignored && !kinds::is_artifact(path);
+            if is_built(delta) || !(claimed || (users && namer.is_some())) {
+                return Decision::Irrelevant;
+            }
+        } else if !claimed && self.is_by_product(seen, namer.is_some()) {
+            return Decision::Treat(Treatment::ByProduct);
+        }
+        if !delta.is_change() {
+            return Decision::Irrelevant;
+        }
+
+        let only_trusted_code_ran = !window.writers && (!window.checks || !self.has_written);
+        let mends_stray = self.files.strays.get(path).is_some_and(|stray| stray.before == delta.after);
+        Decision::Treat(match namer {
+            _ if only_trusted_code_ran || self.fence_held(seen) => Treatment::User,
+            _ if claimed || self.follows_manifest(path) => Treatment::Work,
+            _ if owned => Treatment::Unclaimed,
+            Some(worker) if !mends_stray => Treatment::Trespass(worker),
+            None if self.scope.allows(path) && self.task_scope_applies() => Treatment::Unclaimed,
+            _ => Treatment::Stray,
+        })
+    }
+
+    /// Whether a difference from the run's last tree is more than a by-product.
+    pub fn outdates_proof(&self, seen: &Sighting) -> bool {
+        let Sighting { path, delta, .. } = seen;
+        let is_new_output =
+            delta.before.is_none() && (kinds::is_artifact(path) || (seen.ignored && !kinds::is_source(path)));
+        let is_by_product =
+            self.files.by_products.contains_key(path) || is_built(delta) || kinds::is_litter(path) || is_new_output;
+        delta.is_change()
+            && (seen.tracked || kinds::is_secret(path) || self.files.changed.contains_key(path) || !is_by_product)
+    }
+
+    /// Whether the task's scope is the user's only line: packets that they drew are lines too, and a
+    /// worker that is not a writer may change nothing.
+    fn task_scope_applies(&self) -> bool {
+        let all_writers = self.window.ended.iter().all(|&id| self.workers[id].job.role.is_writer());
+        !self.window.writers || (self.task.packets.is_empty() && all_writers)
+    }
+
+    fn fence_held(&self, seen: &Sighting) -> bool {
+        let precious = self.scope.protects(&seen.path) || kinds::is_secret(&seen.path);
+        let tolerated = if precious { Parents::Untouched } else { Parents::Touched };
+        seen.parents <= tolerated && self.window.fenced.as_ref().is_some_and(|fenced| fenced.contains(&seen.path))
+    }
+
+    /// A build updates the lockfile of a manifest that a worker changed.
+    fn follows_manifest(&self, path: &RelPath) -> bool {
+        let manifests = kinds::manifests_of(path);
+        let changed = || {
+            self.files
+                .changed
+                .iter()
+                .any(|(other, edit)| edit.author == Author::Worker && manifests.contains(&other.name()))
+        };
+        !manifests.is_empty() && self.scope.allows(path) && changed()
+    }
+
+    fn is_by_product(&self, seen: &Sighting, named: bool) -> bool {
+        let Sighting { path, delta, ignored, .. } = seen;
+        let window = &self.window;
+        let workers_own = self.files.changed.get(path).is_some_and(|edit| edit.author == Author::Worker);
+        if seen.tracked || workers_own || kinds::is_secret(path) || kinds::briefing_name(path).is_some() {
+            return false;
+        }
+        let is_new = self.files.original(path, delta.before).is_none();
+        let is_output = if *ignored { !kinds::is_check_configuration(path) } else { !kinds::is_source(path) };
+        if kinds::is_litter(path) {
+            true
+        } else if window.checks && !self.has_written {
+            // No worker has had a say yet in what the checks write.
+            is_output || is_built(delta) || !delta.is_change()
+        } else if !is_new && self.scope.protects(path) {
+            false
+        } else if is_built(delta) {
+            delta.is_change() || window.checks
+        } else if named {
+            false
+        } else if is_new {
+            is_output && (window.checks || (*ignored && window.writers))
+        } else {
+            window.checks && kinds::is_artifact(path)
+        }
+    }
+}
+
+/// Whether a compiler made every version of the file.
+pub fn is_built(delta: &Delta) -> bool {
+    let built = |entry: &Entry| entry.kind == Kind::Binary;
+    delta.before.iter().chain(&delta.after).all(built)
+}
