@@ -1,0 +1,226 @@
+//! Starts workers and checks with the permissions that the policy, the user's Codex and the caller all allow.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::caller::Caller;
+use crate::cancel::Cancel;
+use crate::codex::sandbox::{Network, Permit, Profile};
+use crate::codex::{Codex, Isolation};
+use crate::dirs::{self, Dirs};
+use crate::domain::check::{Check, CheckResult, CheckStatus};
+use crate::domain::digest::Digest;
+use crate::domain::path::RelPath;
+use crate::domain::settings::{Access, Settings};
+use crate::domain::worker::Failure;
+use crate::env::Env;
+use crate::error::{Error, Result};
+use crate::policy::{ContextLimits, Policy};
+use crate::process::End;
+use crate::store::pulsar;
+
+/// Toolchains that cannot work with a read-only cache, and the private directory that each gets.
+const CACHES: [(&str, &str); 8] = [
+    ("GOCACHE", "go"),
+    ("GOLANGCI_LINT_CACHE", "golangci"),
+    ("UV_CACHE_DIR", "uv"),
+    ("PIP_CACHE_DIR", "pip"),
+    ("PYTHONPYCACHEPREFIX", BYTECODE),
+    ("npm_config_cache", "npm"),
+    ("CCACHE_DIR", "ccache"),
+    ("ZIG_GLOBAL_CACHE_DIR", "zig"),
+];
+const BYTECODE: &str = "python";
+const PROJECT_BINS: [&str; 3] = [".venv/bin", "venv/bin", "node_modules/.bin"];
+
+pub struct Launcher {
+    pub codex: Codex,
+    /// The MCP servers to switch off in a worker.
+    pub servers: Vec<String>,
+    pub context: ContextLimits,
+    /// What every process gets.
+    base: Profile,
+    /// What one that may write gets too.
+    writable: Vec<PathBuf>,
+    cache: PathBuf,
+    most_access: Access,
+    search_path: String,
+}
+
+impl Launcher {
+    pub fn prepare(
+        workspace: &Path,
+        settings: &Settings,
+        policy: &Policy,
+        caller: &Caller,
+        dirs: &Dirs,
+        env: &Env,
+    ) -> Result<Self> {
+        let named = settings.overrides.codex.as_deref().or(caller.codex.as_deref().filter(|path| path.is_file()));
+        let codex = Codex::locate(named, env)?;
+        let cache = dirs.cache.join(Digest::of(workspace.as_os_str().as_encoded_bytes()).prefix());
+        dirs::create_private(&cache)?;
+        dirs::create_private(&dirs.state)?;
+        let servers = codex.servers(workspace)?;
+
+        let grants = codex.user_grants();
+        let network = match codex.isolation(&dirs.state)? {
+            _ if (policy.sandbox.network || grants.network) && caller.network => Network::Open,
+            Isolation::Proven => Network::Loopback,
+            Isolation::Unproven => Network::None,
+        };
+        let temp = fs_err::canonicalize("/tmp")?;
+        let mut base = Profile::bare(workspace, network);
+        base.shared_temp = grants.shared_temp && caller.may_write(&temp);
+        base.env = env.only(policy.sandbox.env.iter().map(String::as_str));
+        for (path, permit) in &caller.paths {
+            if *permit == Permit::Deny || (*permit == Permit::Read && path.starts_with(workspace) && path != workspace)
+            {
+                base.permit(path, *permit);
+            }
+        }
+        caller.denied_patterns.iter().for_each(|pattern| base.deny_pattern(pattern));
+        let private =
+            [codex.home.join("auth.json"), dirs.home.join(".ssh"), dirs.home.join(".aws"), dirs.state.clone()];
+        for path in &private {
+            base.permit(path, Permit::Deny);
+        }
+
+        let expand = |path: &String| {
+            path.strip_prefix("~/").map_or(path.into(), |rest| dirs.home.join(rest)).canonicalize().ok()
+        };
+        let granted = policy.sandbox.writable.iter().chain(grants.writable).filter_map(expand);
+        let writable: Vec<_> = granted.filter(|path| caller.may_write(path)).collect();
+        // What decides a later run's permissions must stay out of reach, wherever it lies.
+        for path in [&dirs.config, &dirs.data, &codex.home.join("config.toml"), &temp.join(pulsar::parent_name())] {
+            if writable.iter().map(PathBuf::as_path).chain([workspace, &temp]).any(|root| path.starts_with(root)) {
+                base.permit(path, Permit::Read);
+            }
+        }
+        let search_path = env.get("PATH").unwrap_or_default().to_owned();
+        Ok(Self {
+            codex,
+            servers,
+            context: policy.context.clone(),
+            base,
+            writable,
+            cache,
+            most_access: caller.access,
+            search_path,
+        })
+    }
+
+    pub fn has_network(&self) -> bool {
+        self.base.network == Network::Open
+    }
+
+    /// The profile of a process that starts in `directory`. Keeps in `fences` only those that it has.
+    pub fn profile(&self, access: Access, directory: &RelPath, fences: &mut Vec<RelPath>) -> Profile {
+        let mut profile = Profile::clone(&self.base);
+        profile.access = access.min(self.most_access);
+        let root = &self.base.workspace;
+        let directories = [directory.under(root), root.clone()];
+        let bins = directories
+            .iter()
+            .flat_map(|directory| PROJECT_BINS.map(|bin| directory.join(bin)))
+            .filter(|bin| bin.is_dir());
+        let bins: Vec<_> =
+            bins.map(|bin| bin.to_string_lossy().into_owned()).chain([self.search_path.clone()]).collect();
+        profile.env.set("PATH", bins.join(":"));
+        if profile.access == Access::WorkspaceWrite {
+            for path in &self.writable {
+                profile.permit(path, Permit::Write);
+            }
+            fences.retain(|fence| profile.permit(&fence.under(root), Permit::Read));
+        } else {
+            fences.clear();
+        }
+        if profile.access != Access::ReadOnly {
+            lend(&mut profile, &self.cache);
+        }
+        profile
+    }
+
+    /// Gives a read-only process a temporary directory of its own, which lasts as long as the result.
+    pub fn lend_scratch(&self, profile: &mut Profile) -> io::Result<Option<tempfile::TempDir>> {
+        if profile.access != Access::ReadOnly {
+            return Ok(None);
+        }
+        let scratch = tempfile::Builder::new().prefix("tmp").tempdir_in(&self.cache)?;
+        lend(profile, scratch.path());
+        profile.env.set("TMPDIR", scratch.path().to_string_lossy());
+        Ok(Some(scratch))
+    }
+
+    /// The profile of a check: that of the writers, but never less than a build needs.
+    pub fn check_profile(&self, settings: &Settings, check: &Check, fences: &mut Vec<RelPath>) -> Profile {
+        let access = settings.overrides.executor_sandbox.unwrap_or(Access::WorkspaceWrite).max(Access::WorkspaceWrite);
+        self.profile(access, &check.directory(), fences)
+    }
+
+    /// Runs `check` to its end. Fails only if the sandbox cannot start. The output is not redacted yet.
+    pub fn run_check(
+        &self,
+        check: &Check,
+        profile: &Profile,
+        default_timeout_s: u32,
+        cancel: &Cancel,
+    ) -> Result<CheckResult> {
+        let root = &profile.workspace;
+        let inside = |path: RelPath| path.under(root).canonicalize().ok().filter(|real| real.starts_with(root));
+        let Some(directory) = inside(check.directory()).filter(|real| real.is_dir()) else {
+            return Ok(CheckResult::new(
+                CheckStatus::Missing,
+                format!("`{}` is no directory inside the workspace.", check.cwd),
+            ));
+        };
+        if let Some(script) = check.script().filter(|script| !script.under(root).is_file()) {
+            return Ok(CheckResult::new(CheckStatus::Missing, format!("`{script}` does not exist.")));
+        }
+        self.forget_bytecode();
+        let timeout = Duration::from_secs(check.timeout_s.unwrap_or(default_timeout_s).into());
+        let (end, output) = self.codex.run_sandboxed(profile, &directory, &check.argv, timeout, cancel)?;
+        Ok(match end {
+            End::Exited(code) => match Failure::of_sandbox(&output).filter(|_| code != 0) {
+                Some(failure) => return Err(Error::Transport(failure.advice())),
+                None => {
+                    let mut result = CheckResult::of_exit(code, output, self.has_network());
+                    // A worker can mend a script of the repository that will not start.
+                    result.obstacle.take_if(|_| result.status == CheckStatus::Missing && check.argv[0].contains('/'));
+                    result
+                }
+            },
+            End::TimedOut | End::Silent => {
+                CheckResult::new(CheckStatus::TimedOut, format!("{output}\n[stopped after {} s]", timeout.as_secs()))
+            }
+            End::Cancelled | End::Stopped => CheckResult::new(CheckStatus::Interrupted, output),
+        })
+    }
+
+    /// Python trusts cached bytecode by its source's size and mtime in seconds, which an edit can leave alone.
+    fn forget_bytecode(&self) {
+        let workspace = &self.base.workspace;
+        let mirror = self.cache.join(BYTECODE).join(workspace.strip_prefix("/").unwrap_or(workspace));
+        // Workers can write here, so a symlink could lead the deletion anywhere.
+        if mirror.ancestors().take_while(|above| *above != self.cache).any(Path::is_symlink) {
+            let _ = fs_err::remove_dir_all(self.cache.join(BYTECODE));
+        }
+        for entry in fs_err::read_dir(mirror)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|entry| entry.file_name() != ".venv" && entry.file_name() != "venv")
+        {
+            let _ = fs_err::remove_file(entry.path()).or_else(|_| fs_err::remove_dir_all(entry.path()));
+        }
+    }
+}
+
+/// Makes `directory` writable, and points the toolchains' caches into it.
+fn lend(profile: &mut Profile, directory: &Path) {
+    profile.permit(directory, Permit::Write);
+    for (variable, name) in CACHES {
+        profile.env.set(variable, directory.join(name).to_string_lossy());
+    }
+}
