@@ -1,0 +1,142 @@
+//! Plans the installation into Codex: the marketplace, the plugin and the settings of each home.
+
+pub mod plugin;
+pub mod settings;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail};
+use soluna::codex::Codex;
+
+use self::settings::{Edited, Wanted};
+use crate::disk::{self, Tree};
+use crate::files::{self, UserFile};
+use crate::ledger::Deleted;
+use crate::plan::Plan;
+use crate::receipt::CodexRecord;
+use crate::site::Site;
+use crate::{assets, toml_text::TomlText};
+
+/// Of the marketplace, the plugin, its server and its skill.
+pub const NAME: &str = "soluna";
+pub const PLUGIN_ID: &str = "soluna@soluna";
+
+/// The optional parts of an installation.
+#[derive(Clone, Copy)]
+pub struct Extras {
+    pub commander: bool,
+    pub hooks: bool,
+}
+
+/// The Codex on PATH, for a recorded `home` that need not be the current one.
+pub fn locate(site: &Site, home: &Path) -> Result<Codex> {
+    let mut env = site.env.clone();
+    env.set("CODEX_HOME", home.to_string_lossy());
+    Ok(Codex::locate(None, &env)?)
+}
+
+pub fn command(codex: &Codex) -> Command {
+    let mut command = Command::new(&codex.program);
+    command.env("CODEX_HOME", &codex.home);
+    command
+}
+
+pub fn config_file(home: &Path) -> PathBuf {
+    home.join("config.toml")
+}
+
+/// The name under which the receipt knows the home of `codex`, or will.
+pub fn recorded_home(plan: &Plan, codex: &Codex) -> PathBuf {
+    plan.before.codex.keys().find(|home| disk::same_file(home, &codex.home)).unwrap_or(&codex.home).clone()
+}
+
+/// Installs into the home of `current` if there are `extras` for it, and refreshes every recorded home.
+pub fn install(plan: &mut Plan, current: &Codex, extras: Option<Extras>, sol: &str) -> Result<()> {
+    let current_home = recorded_home(plan, current);
+    plan.after.codex.retain(|home, _| home.exists());
+    if let Some(Extras { commander, hooks }) = extras {
+        let record = plan.after.codex.entry(current_home.clone()).or_default();
+        (record.commander, record.hooks) = (commander, hooks);
+    }
+    let mut homes = Vec::new();
+    for home in plan.after.codex.keys() {
+        let mut codex = if *home == current_home { current.clone() } else { locate(plan.site, home)? };
+        codex.home.clone_from(home);
+        homes.push(codex);
+    }
+    let forwarded = homes.iter().flat_map(Codex::forwarded_variables).collect();
+    let marketplace = files::install(plan, &plan.site.marketplace(), assets::marketplace(plan.site, &forwarded)?)?;
+    for codex in homes {
+        let deleted = if extras.is_some() && codex.home == current_home { Deleted::Restore } else { Deleted::Respect };
+        install_into(plan, codex, &marketplace, sol, deleted)?;
+    }
+    Ok(())
+}
+
+fn install_into(plan: &mut Plan, codex: Codex, marketplace: &Tree, sol: &str, deleted: Deleted) -> Result<()> {
+    let path = config_file(&codex.home);
+    let config = UserFile::read(&path)?;
+    let record = plan.after.codex.entry(codex.home.clone()).or_default();
+    if record.settings.is_empty() {
+        refuse_rival_roles(&codex.home)?;
+    }
+    let wanted = wanted(plan.site, record, sol)?;
+    let Edited { text, spared } =
+        settings::merge(config.text.as_deref(), record, &wanted, deleted).with_context(|| cannot_edit(&path))?;
+
+    let merged = TomlText::parse(text.as_deref().unwrap_or_default())?.document;
+    let steps_before = plan.step_count();
+    if settings::switch().own_table().is_some_and(|table| table.get(&merged).is_some()) {
+        plugin::add(plan, &codex, marketplace)?;
+    }
+    config.replace(plan, text)?;
+    if plan.step_count() > steps_before && !spared.contains_key(&settings::switch()) {
+        plan.push(plugin::Confirmation(codex));
+    }
+    for (place, reason) in spared {
+        plan.note(format!("Kept `{place}` as it is in {}: {reason}.", path.display()));
+    }
+    Ok(())
+}
+
+pub fn uninstall(plan: &mut Plan) -> Result<()> {
+    for (home, record) in std::mem::take(&mut plan.after.codex) {
+        let path = config_file(&home);
+        let config = UserFile::read(&path)?;
+        let Edited { text, spared } =
+            settings::take_out(config.text.as_deref(), &record).with_context(|| cannot_edit(&path))?;
+        config.replace(plan, text)?;
+        plugin::remove(plan, &home, locate(plan.site, &home).ok())?;
+        for (place, reason) in spared {
+            plan.note(format!("Left `{place}` in {}: {reason}.", path.display()));
+        }
+    }
+    files::uninstall(plan, &plan.site.marketplace())
+}
+
+fn wanted(site: &Site, record: &CodexRecord, sol: &str) -> Result<Wanted> {
+    let mut wanted = Wanted::new(&site.marketplace())?;
+    if record.commander {
+        wanted.default_model(sol);
+    }
+    if record.hooks {
+        wanted.session_hook(&shell_words::join([&site.runtime().to_string_lossy(), "hook"]));
+    }
+    Ok(wanted)
+}
+
+/// Codex also finds roles as files in its home.
+fn refuse_rival_roles(home: &Path) -> Result<()> {
+    for role in assets::roles()? {
+        let rival = home.join(role.file);
+        if rival.exists() {
+            bail!("the agent name `{}` is already taken by {}. Rename or remove it", role.name, rival.display());
+        }
+    }
+    Ok(())
+}
+
+fn cannot_edit(path: &Path) -> String {
+    format!("{} needs your attention first, so nothing was changed", path.display())
+}

@@ -1,0 +1,65 @@
+//! Checks of what every run needs, whichever host starts it: the policy, and Codex as a worker.
+
+use std::path::Path;
+
+use soluna::codex::{Catalog, Codex, Isolation};
+use soluna::domain::settings::{Lane, Route};
+use soluna::policy::Policy;
+
+use super::{Finding, Report, fail, ok, warn};
+use crate::policy::LANES;
+use crate::site::Site;
+
+const UPDATE_CODEX: &str = "Run `npm install -g @openai/codex@latest`";
+
+pub fn examine(report: &mut Report, site: &Site) {
+    let file = site.dirs.policy_file();
+    let policy = report.need("policy", Policy::load(&file), "Mend that, or delete the file and run `soluna install`");
+    if policy.is_some() {
+        report.add("policy", ok(file.display()));
+    }
+    let Some(codex) = report.need("codex", Codex::locate(None, &site.env), UPDATE_CODEX) else { return };
+    report.add("codex", ok(format!("version {}", codex.version)));
+    if report
+        .need(
+            "worker flags",
+            codex.try_worker_flags(),
+            "Mend Codex's config if that is the cause; otherwise update Soluna",
+        )
+        .is_some()
+    {
+        report.add("worker flags", ok("Codex accepts all of them"));
+    }
+    report.add(
+        "sandbox",
+        match codex.prove_sandbox() {
+            Ok(Isolation::Proven) => ok("starts, and its loopback reaches nothing outside"),
+            Ok(Isolation::Unproven) => {
+                warn("its loopback is not proven private, so workers and checks get no network at all", UPDATE_CODEX)
+            }
+            Err(error) => fail(error, "On Linux, allow unprivileged user namespaces"),
+        },
+    );
+    if let (Some(policy), Some(catalog)) = (policy, report.need("lanes", codex.catalog(), UPDATE_CODEX)) {
+        for lane in LANES {
+            report.add(format!("lane {lane}"), route(lane, policy.lanes.get(lane), &catalog, &file));
+        }
+    }
+}
+
+fn route(lane: Lane, route: &Route, catalog: &Catalog, policy: &Path) -> Finding {
+    let (Route { model, effort }, policy) = (route, policy.display());
+    let newest = catalog.newest(lane);
+    let use_newest = newest.map_or(UPDATE_CODEX.to_owned(), |newest| {
+        format!("Set `model = \"{newest}\"` under [lanes.{lane}] in {policy}")
+    });
+    if !catalog.has(model) {
+        fail(format!("{model} is not in this Codex's catalog"), use_newest)
+    } else if !catalog.supports(route) {
+        fail(format!("{model} has no effort `{effort}`"), format!("Change `effort` under [lanes.{lane}] in {policy}"))
+    } else if let Some(newest) = newest.filter(|newest| newest != model && model.ends_with(&format!("-{lane}"))) {
+        warn(format!("{model} is superseded by {newest}"), use_newest)
+    } else {
+        ok(format!("{model} at {effort}"))
+    }
+}

@@ -1,0 +1,120 @@
+//! What the user or Codex changes after the installation stays.
+
+use std::fs;
+
+use soluna_tests::prelude::*;
+
+use crate::support::*;
+
+#[test]
+fn the_users_edits_survive_install_update_and_uninstall() {
+    for codex in BOTH_CODEXES {
+        let lab = Lab::new();
+        let windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
+        lab.use_codex(codex).set_config(windows(RICH)).succeed(INSTALL);
+        lab.edit_config("max_threads = 3", "max_threads = 5");
+        lab.edit_config("\r\n\r\n[marketplaces.soluna]", "\r\n# a note\r\n\r\n[marketplaces.soluna]");
+        lab.succeed(&["update", "--from", &next_release(&lab)]);
+        lab.edit_config("animations = false", "animations = true");
+
+        lab.succeed(&["uninstall"]);
+
+        let expected = RICH.replace("threads = 3", "threads = 5").replace("animations = false", "animations = true");
+        assert_eq!(lab.config(), windows(&expected.replace("\"untrusted\"\n", "\"untrusted\"\n# a note\n")));
+    }
+}
+
+#[test]
+fn codexs_own_edits_survive() {
+    for codex in BOTH_CODEXES {
+        let lab = Lab::new();
+        let mut expected = lab.use_codex(codex).settings();
+        lab.succeed(INSTALL);
+        lab.codex(&["mcp", "add", "theirs", "--", "true"]).outcome().expect(0);
+        lab.succeed(INSTALL).says("already installed");
+
+        lab.succeed(&["uninstall"]);
+
+        expected["mcp_servers"] = json!({"theirs": {"command": "true"}});
+        assert_eq!(lab.settings(), expected);
+    }
+}
+
+#[test]
+fn a_changed_value_is_left_and_listed() {
+    let lab = Lab::new();
+    lab.set_config("model = 'before'\n").succeed(INSTALL);
+    let sol = lab.settings()["model"].to_string();
+    lab.edit_config(&sol, "'mine'")
+        .edit_config("[agents.soluna_fixer]\n", "[agents.soluna_fixer]\nnickname_candidates = ['Fix']\n");
+    let role = lab.data("marketplace/agents/soluna_planner.toml");
+    lab.home.write(&role, "developer_instructions = 'Mine'");
+
+    lab.succeed(INSTALL).says("Kept `model`").says("soluna_planner.toml: you changed it");
+    let outcome = lab.succeed(&["uninstall"]);
+
+    outcome.says("Left `model`").says("you changed it").says("Left `agents.soluna_fixer`").says("you added to it");
+    assert_eq!(lab.config(), "model = 'mine'\n\n[agents.soluna_fixer]\nnickname_candidates = ['Fix']\n");
+    assert_eq!(lab.home.read(role), "developer_instructions = 'Mine'");
+}
+
+#[test]
+fn an_update_keeps_the_policy_and_a_disabled_plugin() {
+    for codex in BOTH_CODEXES {
+        let lab = Lab::new();
+        let before = lab.use_codex(codex).config();
+        lab.install().policy("limits.max_cycles = 7").edit_config("enabled = true", "enabled = false");
+
+        lab.succeed(&["update", "--from", &next_release(&lab)]);
+
+        let listed = lab.codex(&["plugin", "list", "--json", "-m", "soluna"]).outcome().json()["installed"][0].take();
+        assert_eq!((&listed["version"], &listed["enabled"]), (&json!(next_version()), &json!(false)));
+        assert_eq!(lab.home.read(lab.policy_file()), "limits.max_cycles = 7");
+        assert_eq!(lab.succeed(&["uninstall"]).stdout.matches("Left").count(), 0);
+        assert_eq!(lab.config(), before);
+    }
+}
+
+#[test]
+fn update_respects_a_removal_and_install_repairs_it() {
+    let lab = Lab::new();
+    let installed = lab.install().settings();
+    lab.codex(&["plugin", "remove", "soluna@soluna"]).outcome().expect(0);
+    lab.home.write(lab.data("bin/soluna"), "damaged");
+    fs::remove_file(lab.data("marketplace/agents/soluna_fixer.toml")).unwrap();
+
+    lab.succeed(&["install", "--refresh"]).says("you removed it");
+    assert_eq!(lab.settings().get("plugins"), None);
+
+    assert_eq!(lab.install().settings(), installed);
+    lab.succeed(&["doctor"]);
+}
+
+#[test]
+fn the_extras_are_remembered_until_they_are_declined() {
+    let lab = Lab::new();
+    let plain = lab.set_config(RICH).install().config();
+    lab.succeed(INSTALL);
+    lab.succeed(&["install"]).says("already installed");
+    assert_eq!(lab.settings()["hooks"]["SessionStart"].as_array().unwrap().len(), 2);
+
+    lab.succeed(&["install", "--no-commander", "--no-hooks"]);
+
+    assert_eq!(lab.config(), plain);
+}
+
+#[test]
+fn a_lost_receipt_is_made_again() {
+    let lab = Lab::new();
+    let before = lab.config();
+    lab.install().home.write(lab.data("receipt.json"), "{");
+    lab.refuse(&["uninstall"], "is damaged");
+    lab.home.write(lab.data("receipt.json"), r#"{"schema_version": 2}"#);
+    lab.refuse(&["uninstall"], "has format 2");
+
+    fs::remove_file(lab.data("receipt.json")).unwrap();
+    lab.install().succeed(PURGE);
+
+    assert_eq!(lab.config(), before);
+    assert!(!lab.data("").exists());
+}
