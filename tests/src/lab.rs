@@ -179,6 +179,15 @@ impl Lab {
         Path::new(self.env("XDG_STATE_HOME")).join("soluna")
     }
 
+    /// The id of the one run that the lab has had.
+    #[track_caller]
+    pub fn only_run(&self) -> String {
+        let runs = fs::read_dir(self.state_dir().join("runs")).unwrap().flatten();
+        let mut ids: Vec<_> = runs.map(|run| run.file_name().into_string().unwrap()).collect();
+        assert_eq!(ids.len(), 1, "{ids:?}");
+        ids.remove(0)
+    }
+
     // Commands, to be run with [`Launch`]
 
     /// Any program, in the project, with the lab's environment and nothing on standard input.
@@ -233,6 +242,12 @@ impl Lab {
     #[track_caller]
     pub fn run(&self, task: &Value) -> Outcome {
         self.run_command(task).outcome()
+    }
+
+    /// The status of the [only run](Self::only_run), as the command line reports it.
+    #[track_caller]
+    pub fn status(&self) -> Value {
+        self.soluna(&["status", &self.only_run(), "--json"]).outcome().json()["status"].take()
     }
 
     /// Installs Soluna into the hosts on `PATH`.

@@ -102,7 +102,7 @@ impl Request {
     #[track_caller]
     pub fn tool_json(&self) -> Value {
         let output = self.tool_output();
-        let json = output.split_once("Output:\n").map_or(output, |(_, json)| json);
+        let json = output.split_once("Output:").map_or(output, |(_, json)| json);
         serde_json::from_str(json).unwrap_or_else(|_| panic!("the tool gave no JSON: {output}"))
     }
 

@@ -52,7 +52,7 @@ pub(super) fn poll(tool_output: &str) -> Option<Reply> {
         let cell = rest.split_whitespace().next()?;
         return Some(Reply::call("wait", &json!({"cell_id": cell})));
     }
-    let (_, result) = tool_output.split_once("Output:\n")?;
+    let (_, result) = tool_output.split_once("Output:")?;
     let result: Value = serde_json::from_str(result).ok()?;
     let session = result["session_id"].as_u64()?;
     let arguments = json!({"session_id": session, "chars": ""});

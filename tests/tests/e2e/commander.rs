@@ -78,6 +78,6 @@ fn stopping_the_commander_stops_its_workers() {
         commander.wait();
 
         lab.expect_no_processes();
-        assert_eq!(lab.soluna(&["status", "--json"]).outcome().json()["status"], "CANCELLED", "{signal:?}");
+        assert_eq!(lab.status(), "CANCELLED", "{signal:?}");
     }
 }

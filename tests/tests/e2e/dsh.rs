@@ -28,15 +28,11 @@ fn in_dsh<const N: usize>(lab: &Lab, sandbox: Sandbox, calls: [(&str, Value); N]
     lab.deepseek.results().try_into().unwrap()
 }
 
-/// What the model reads from one call, in a Codex session.
+/// What the model reads from one call about the lab's run, in a Codex session.
 fn in_codex(lab: &Lab, operation: &str) -> Value {
-    lab.model.on(Commander, [call(&format!("mcp__soluna.{operation}"), json!({})), say("Done.")]);
+    lab.model.on(Commander, [call(&format!("mcp__soluna.{operation}"), json!({"run": lab.only_run()})), say("Done.")]);
     lab.commander(Sandbox::WorkspaceWrite).outcome().expect(0);
     lab.model.requests_of(Commander).pop().unwrap().tool_json()
-}
-
-fn status(lab: &Lab) -> Value {
-    lab.soluna(&["status", "--json"]).outcome().json()
 }
 
 /// Starts a run in dsh, and sends dsh `signal` while the executor waits at `gate`.
@@ -89,7 +85,7 @@ fn a_task_is_classified_planned_run_inspected_verified_and_undone() {
 
     assert!(parse(&class)["level"].is_string(), "{class}");
     assert_eq!(parse(&plan)["packets"][0]["id"], "sorting", "{plan}");
-    assert_eq!(parse(&status)["run_id"], parse(&run)["run_id"], "{status}");
+    assert!(status.contains(parse(&run)["run_id"].as_str().unwrap()), "{status}");
     assert!(evidence.contains(sample::FILE), "{evidence}");
     assert_eq!(parse(&verify)["status"], "PASS", "{verify}");
     assert!(undo.contains(sample::FILE), "{undo}");
@@ -127,7 +123,7 @@ fn interrupting_or_killing_dsh_stops_every_worker() {
 
         interrupt_a_run(&lab, &gate, signal);
 
-        assert_eq!(status(&lab)["status"], "CANCELLED", "{signal:?}");
+        assert_eq!(lab.status(), "CANCELLED", "{signal:?}");
         assert_eq!(lab.project.git(&["status", "--short"]), "");
     }
 }
@@ -144,7 +140,7 @@ fn the_stop_button_cancels_the_run_and_the_session_can_resume_it() {
     session.cancel();
 
     wait_until("only dsh is left", || lab.processes().len() == 1);
-    assert_eq!(status(&lab)["status"], "CANCELLED");
+    assert_eq!(lab.status(), "CANCELLED");
 
     gate.open();
     lab.deepseek.call("soluna_resume", json!({}));
@@ -194,7 +190,7 @@ fn a_run_from_dsh_is_inspected_and_resumed_in_codex_and_undone_in_the_terminal()
     let (seen, resumed) = (in_codex(&lab, "status"), in_codex(&lab, "resume"));
 
     assert_eq!((&seen["status"], &resumed["status"]), (&json!("CANCELLED"), &json!("PASS")), "{resumed:#}");
-    assert_eq!(status(&lab)["run_id"], seen["run_id"]);
+    assert_eq!(lab.status(), "PASS");
     lab.soluna(&["undo", "--yes"]).outcome().expect(0);
     assert_eq!(lab.project.read(sample::FILE), sample::BROKEN);
 }
@@ -207,7 +203,7 @@ fn a_run_from_codex_is_inspected_resumed_and_undone_in_dsh() {
     lab.model.on(Commander, [call("mcp__soluna.run", task), say("Out of cycles.")]);
     lab.commander(Sandbox::WorkspaceWrite).outcome().expect(0);
 
-    let calls = ["status", "resume", "undo"].map(|operation| (operation, json!({})));
+    let calls = ["status", "resume", "undo"].map(|operation| (operation, json!({"run": lab.only_run()})));
     let [seen, resumed, _] = in_dsh(&lab, Sandbox::WorkspaceWrite, calls).map(|text| parse(&text));
 
     assert_eq!((&seen["status"], &resumed["status"]), (&json!("EXHAUSTED"), &json!("PASS")), "{resumed:#}");
