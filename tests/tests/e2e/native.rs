@@ -1,7 +1,7 @@
 //! The cooperative backend, driven by a real Codex commander through its own sub-agents.
 
 use soluna_tests::prelude::*;
-use soluna_tests::sample;
+use soluna_tests::{binaries, sample};
 
 /// Does with the latest result what the skill's reference tells a commander to do.
 fn follow_dispatch() -> Step {
@@ -45,6 +45,12 @@ fn submit_when_done(result: Value, agent: String) -> Step {
     })
 }
 
+fn role_instructions(role: Role) -> String {
+    let file = format!("marketplace/agents/soluna_{role:?}.toml").to_lowercase();
+    let definition = Project::at(binaries::checkout()).read(file);
+    definition.split("\"\"\"").nth(1).unwrap().trim().to_owned()
+}
+
 #[test]
 fn a_commander_completes_a_run_with_a_repair_through_its_sub_agents() {
     let lab = Lab::new();
@@ -67,6 +73,6 @@ fn a_commander_completes_a_run_with_a_repair_through_its_sub_agents() {
     for worker in &lab.model.conversations()[1..] {
         assert!(worker.model.ends_with("luna") && worker.effort == "max", "{worker:?}");
         assert_eq!(worker.body["client_metadata"]["session_id"], last.thread, "not a sub-agent: {worker:?}");
-        assert!(worker.mentions("Start no other agent"), "the installed role was not applied: {worker:?}");
+        assert!(worker.mentions(&role_instructions(worker.role)), "the installed role was not applied: {worker:?}");
     }
 }

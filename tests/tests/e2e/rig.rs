@@ -2,6 +2,7 @@
 
 use soluna_tests::model::strict;
 use soluna_tests::prelude::*;
+use soluna_tests::sample;
 
 fn worker(lab: &Lab, role: &str, packet: &str, schema: &Value) -> Running {
     lab.scratch.write("schema.json", schema.to_string());
@@ -193,4 +194,16 @@ fn a_sub_agent_has_its_own_conversation_and_reports_to_its_parent() {
     assert_eq!(lab.model.roles(), [Commander, Fixer]);
     let last = lab.model.requests_of(Commander).pop().unwrap();
     assert_eq!(last.message_from("/root/helper").as_deref(), Some("Mended."));
+}
+
+#[test]
+fn the_mcp_client_is_taken_for_the_caller_that_it_claims_to_be() {
+    let lab = Lab::named("an MCP client");
+    sample::stage(&lab, []);
+
+    let refused = lab.mcp(Sandbox::ReadOnly).call("run", sample::task());
+    let allowed = lab.mcp(Sandbox::WorkspaceWrite).call("run", sample::task());
+
+    assert!(refused.to_string().contains("read-only"), "{refused:#}");
+    assert_eq!(allowed["status"], "PASS", "{allowed:#}");
 }
