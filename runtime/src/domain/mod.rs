@@ -27,6 +27,8 @@ pub mod schedule;
 pub mod schema;
 pub mod scope;
 pub mod settings;
+#[cfg(test)]
+mod simulation;
 pub mod state;
 pub mod task;
 #[cfg(test)]
