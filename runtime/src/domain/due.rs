@@ -9,10 +9,10 @@ use super::event::{Event, Purpose};
 use super::graph;
 use super::problem::{Problem, Problems};
 use super::review::{Review, Verdict};
-use super::run::{CheckRun, Run};
+use super::run::{CheckRun, ReviewRun, Run};
 use super::state::{Ending, Reply, State, Status};
-use super::task::{Mode, Packet};
-use super::worker::{FailureKind, Job, Role, Runner, WorkerId};
+use super::task::{Mode, Packet, Task};
+use super::worker::{FailureKind, Job, Role, Runner, Worker, WorkerId};
 use crate::text;
 
 /// How often the tree may change with no writer at work before the run gives up on proving it.
@@ -201,9 +201,7 @@ impl Run {
 
     /// What rules out a proof, whatever the checks say.
     fn unprovable(&self) -> Option<Step> {
-        let rerouted = |worker: &&super::worker::Worker| {
-            worker.failure().is_some_and(|failure| failure.kind == FailureKind::Rerouted)
-        };
+        let rerouted = |worker: &&Worker| worker.failure().is_some_and(|failure| failure.kind == FailureKind::Rerouted);
         let editing_reviewers = self
             .reviews
             .iter()
@@ -240,6 +238,15 @@ impl Run {
     }
 
     fn review(&self) -> Step {
+        // A frozen card cannot be mended, so this verdict stands whatever happens to the tree.
+        let rethink = |run: &&ReviewRun| self.task.mode == Mode::Pulsar && run.review.verdict == Verdict::Blocked;
+        if let Some(run) = self.reviews.last().filter(rethink) {
+            let question = "The verdict is rethink. Archive this run and start a new frozen card?";
+            return finish(Ending {
+                error: Some(run.review.objection()),
+                ..Ending::asking(question, &[Reply::Archive])
+            });
+        }
         if self.reviewer_repaired {
             return go(State::Repairing);
         }
@@ -251,16 +258,8 @@ impl Run {
         else {
             return Step::Work(self.job(Role::Reviewer, None));
         };
-        let objection = latest.review.objection();
         match latest.review.verdict {
-            Verdict::Blocked if self.task.mode == Mode::Pulsar => finish(Ending {
-                error: Some(objection),
-                ..Ending::asking(
-                    "The verdict is rethink. Archive this run and start a new frozen card?",
-                    &[Reply::Archive],
-                )
-            }),
-            Verdict::Blocked => end(Status::Blocked, objection),
+            Verdict::Blocked => end(Status::Blocked, latest.review.objection()),
             Verdict::Pass if !self.has_fault() && self.all_packets_done() => self.conclude(latest.worker),
             _ => go(State::Repairing),
         }
@@ -314,6 +313,6 @@ impl Run {
 }
 
 /// Whether a task at `level` goes to the planner.
-pub fn needs_planner(task: &super::task::Task, level: Level) -> bool {
+pub fn needs_planner(task: &Task, level: Level) -> bool {
     task.mode == Mode::Auto && level >= Level::L3 && task.packets.is_empty()
 }

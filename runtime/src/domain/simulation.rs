@@ -38,7 +38,7 @@ struct World {
     disk: Disk,
     accepted: Disk,
     /// The versions of the file outside the scope that the user made or kept.
-    users_outside: Option<Entry>,
+    users_outside: Vec<Option<Entry>>,
     /// What each reviewer found in the scope when it started.
     reviewed: BTreeMap<WorkerId, Disk>,
 }
@@ -47,8 +47,15 @@ impl World {
     fn play(task: Task, dice: Vec<u8>) -> Self {
         let run = Run::new(Intake { task, ..Intake::default() }, Timestamp::UNIX_EPOCH);
         let (disk, accepted, reviewed) = Default::default();
-        let mut world =
-            Self { run, records: Vec::new(), dice: dice.into_iter(), disk, accepted, users_outside: None, reviewed };
+        let mut world = Self {
+            run,
+            records: Vec::new(),
+            dice: dice.into_iter(),
+            disk,
+            accepted,
+            users_outside: vec![None],
+            reviewed,
+        };
         for _ in 0..5000 {
             match world.run.due(Timestamp::UNIX_EPOCH) {
                 _ if world.run.status().is_finished() => return world,
@@ -194,9 +201,10 @@ impl World {
         let options = self.run.ending.clone().and_then(|ending| ending.question).map(|question| question.options);
         let reply = options.map(|options| options[usize::from(self.roll(options.len() as u8))]);
         if reply == Some(super::state::Reply::Keep) {
-            self.users_outside = self.disk.get(OUTSIDE).copied();
+            self.users_outside.push(self.disk.get(OUTSIDE).copied());
         } else if reply.is_none() && self.roll(4) == 1 {
-            self.users_outside = Some(self.edit(OUTSIDE));
+            let version = self.edit(OUTSIDE);
+            self.users_outside.push(Some(version));
         }
         self.record(Event::Resumed { reply, settings: Box::new(self.run.settings.clone()), after_loss: false });
     }
@@ -243,7 +251,10 @@ impl World {
         let review = run.reviews.last().unwrap();
         assert_eq!(review.review.verdict, Verdict::Pass);
         assert_eq!(self.reviewed[&review.worker], self.in_scope(), "the reviewer saw another tree");
-        assert_eq!(self.disk.get(OUTSIDE).copied(), self.users_outside, "a worker's edit outside the scope survives");
+        assert!(
+            self.users_outside.contains(&self.disk.get(OUTSIDE).copied()),
+            "a worker's edit outside the scope survives"
+        );
         for packet in run.packets() {
             assert!(
                 run.workers

@@ -4,7 +4,8 @@ use soluna_tests::prelude::*;
 
 use crate::answer::{self, fix, wrong_fix};
 
-const PARTS: [(&str, &[&str]); 6] = [("a", &[]), ("b", &[]), ("c", &[]), ("d", &["a"]), ("e", &["a", "b"]), ("f", &["d", "e", "c"])];
+const PARTS: [(&str, &[&str]); 6] =
+    [("a", &[]), ("b", &[]), ("c", &[]), ("d", &["a"]), ("e", &["a", "b"]), ("f", &["d", "e", "c"])];
 
 fn packet(id: &str, depends_on: &[&str]) -> Value {
     json!({
@@ -79,11 +80,20 @@ fn one_call_is_planned_run_in_parallel_repaired_and_passed() {
     let requests = lab.model.requests_of(Commander);
     let result = requests[1].tool_json();
     assert_eq!((requests.len(), &result["status"], &result["cycles"]), (2, &json!("PASS"), &json!(2)), "{result}");
-    let routes = |role| lab.model.conversations().into_iter().filter(|worker| worker.role == role).map(|worker| worker.model).collect::<Vec<_>>();
+    let routes = |role| {
+        lab.model
+            .conversations()
+            .into_iter()
+            .filter(|worker| worker.role == role)
+            .map(|worker| worker.model)
+            .collect::<Vec<_>>()
+    };
     assert_eq!([routes(Planner), routes(Reviewer), routes(Fixer)], [["gpt-6.2-sol"], ["gpt-6.2-sol"], ["gpt-6-luna"]]);
     assert_eq!(routes(Executor), ["gpt-6-luna"; 6]);
     assert!(workers_of(&lab, "e")[0].prompt.contains("- a changed: a/part\n- b changed: b/part"));
-    assert!(PARTS.iter().all(|(id, _)| lab.model.requests_of(Reviewer)[0].prompt.contains(&format!("+++ b/{id}/part"))));
+    assert!(
+        PARTS.iter().all(|(id, _)| lab.model.requests_of(Reviewer)[0].prompt.contains(&format!("+++ b/{id}/part")))
+    );
     let stable = |id| workers_of(&lab, id)[0].prompt.split("\nPACKET: ").next().unwrap().to_owned();
     assert!(stable("a") == stable("f") && stable("a").contains("Part f is good"));
 }
@@ -95,9 +105,9 @@ fn killed_halfway_it_resumes_and_repeats_no_finished_packet() {
     lab.model.on_packet(Executor, "c", after(&gate, vec![])).on_packet(Executor, "c", part("c", "good"));
 
     let running = lab.run_command(&large_task()).start();
+    gate.wait_for(1);
     // Dependants of `a` and `b` do not wait for `c`, which started with them.
     wait_until("all that can finish has", || events(&lab, "verification.jsonl", "check_ended").len() == 4);
-    gate.wait_for(1);
     running.signal(Signal::KILL);
     running.wait();
     lab.expect_no_processes();
@@ -114,7 +124,11 @@ fn a_check_that_failed_beside_a_writer_costs_no_repair_until_it_fails_on_a_quiet
     let mut a = packet("a", &[]);
     a["checks"] = json!([{"argv": ["test", "!", "-e", "b/halfway"]}]);
     lab.model.on_packet(Executor, "a", after(&scratched, part("a", "good")));
-    lab.model.on_packet(Executor, "b", [write("b/halfway", "x"), gate.hold(), delete("b/halfway")].into_iter().chain(part("b", "good")));
+    lab.model.on_packet(
+        Executor,
+        "b",
+        [write("b/halfway", "x"), gate.hold(), delete("b/halfway")].into_iter().chain(part("b", "good")),
+    );
 
     let running = lab.run_command(&task_of(&[a, packet("b", &[])])).start();
     gate.wait_for(1);
@@ -130,11 +144,16 @@ fn a_check_that_failed_beside_a_writer_costs_no_repair_until_it_fails_on_a_quiet
 #[test]
 fn a_failed_packet_stops_only_its_dependants() {
     let lab = lab();
-    lab.model.on_packet(Executor, "a", part("a", "bad")).on_packet(Fixer, "a", [done(&[])]).on_packet(Fixer, "a", part("a", "good"));
+    lab.model.on_packet(Executor, "a", part("a", "bad")).on_packet(Fixer, "a", [done(&[])]).on_packet(
+        Fixer,
+        "a",
+        part("a", "good"),
+    );
 
     let result = lab.run(&task_of(&[packet("a", &[]), packet("b", &["a"]), packet("c", &[])])).expect(21).json();
 
-    let statuses = json!([{"id": "a", "status": "failed"}, {"id": "b", "status": "waiting"}, {"id": "c", "status": "done"}]);
+    let statuses =
+        json!([{"id": "a", "status": "failed"}, {"id": "b", "status": "waiting"}, {"id": "c", "status": "done"}]);
     assert_eq!((&result["packets"], lab.project.read("c/part").as_str()), (&statuses, "good\n"));
     lab.soluna(&["resume"]).outcome().expect(0);
     assert_eq!(["a", "b", "c"].map(|id| workers_of(&lab, id).len()), [3, 1, 1]);
@@ -147,7 +166,8 @@ fn final_checks_run_once_and_one_fixer_gets_every_finding() {
     let packets = ["a", "b"].map(|id| json!({"id": id, "objective": "Write", "owns": [id], "checks": shared}));
     let two_findings = review(|review| {
         review["verdict"] = json!("FAIL");
-        review["findings"] = json!(["a", "b"].map(|id| json!({"severity": "high", "location": id, "issue": format!("{id} is thin")})));
+        review["findings"] =
+            json!(["a", "b"].map(|id| json!({"severity": "high", "location": id, "issue": format!("{id} is thin")})));
     });
     lab.model.on(Reviewer, [two_findings]).on(Reviewer, [review_pass()]).on(Fixer, part("b", "better"));
 
@@ -157,7 +177,8 @@ fn final_checks_run_once_and_one_fixer_gets_every_finding() {
     let prompts: Vec<_> = lab.model.conversations().into_iter().map(|worker| worker.prompt).collect();
     assert!(prompts[3].contains("a is thin") && prompts[3].contains("b is thin"));
     assert!(prompts[4].contains("CHANGED SINCE THAT REVIEW\nb/part\n"));
-    let finals = events(&lab, "verification.jsonl", "check_started").into_iter().filter(|check| check["purpose"] == "final");
+    let finals =
+        events(&lab, "verification.jsonl", "check_started").into_iter().filter(|check| check["purpose"] == "final");
     assert_eq!(finals.count(), 2, "one for each review");
 }
 
@@ -211,7 +232,8 @@ fn the_smallest_task_stays_local_for_a_commander_and_the_riskiest_gets_sol_at_xh
     assert_eq!(lab.run(&tiny).expect(0).json()["level"], "L0");
     assert_eq!(lab.model.roles(), [Executor, Reviewer]);
 
-    let risky = json!({"goal": "迁移数据", "acceptance_criteria": ["完成"], "risk": "high", "packets": [packet("a", &[])]});
+    let risky =
+        json!({"goal": "迁移数据", "acceptance_criteria": ["完成"], "risk": "high", "packets": [packet("a", &[])]});
     assert_eq!(lab.run(&risky).expect(0).json()["level"], "L5");
     assert_eq!(lab.model.conversations()[3].effort, "xhigh");
 }
@@ -219,7 +241,11 @@ fn the_smallest_task_stays_local_for_a_commander_and_the_riskiest_gets_sol_at_xh
 #[test]
 fn context_is_the_named_files_sorted_and_hashed_up_to_the_soft_limit() {
     let lab = answer::lab();
-    lab.project.write("b.md", "second").write("a.md", "first").write("c.md", "long ".repeat(100)).write("unnamed.md", "unnamed");
+    lab.project
+        .write("b.md", "second")
+        .write("a.md", "first")
+        .write("c.md", "long ".repeat(100))
+        .write("unnamed.md", "unnamed");
     lab.policy("context.soft_tokens = 50").model.on(Executor, fix()).on(Reviewer, [review_pass()]);
 
     lab.run(&answer::task_with(json!({"files": ["c.md", "b.md", "./a.md", "a.md"]}))).expect(0);
@@ -234,7 +260,11 @@ fn context_is_the_named_files_sorted_and_hashed_up_to_the_soft_limit() {
 #[test]
 fn unfit_context_files_are_refused_by_name() {
     let lab = answer::lab();
-    lab.project.write(".env", "A=b").write("image.png", b"\x89PNG\0").write("huge.txt", "x".repeat(300_000)).write("real/a.txt", "a");
+    lab.project
+        .write(".env", "A=b")
+        .write("image.png", b"\x89PNG\0")
+        .write("huge.txt", "x".repeat(300_000))
+        .write("real/a.txt", "a");
     std::os::unix::fs::symlink("real", lab.project.path("link")).unwrap();
     let refusals = [
         ("/etc/hosts", "is absolute"),

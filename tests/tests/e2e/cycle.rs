@@ -35,17 +35,19 @@ fn a_failed_check_and_a_failed_review_each_get_a_fresh_fixer() {
 #[test]
 fn a_packet_for_the_zero_wake_script_runs_with_its_flags() {
     let lab = answer::stage(Lab::named("sp ace é"));
-    let packet = lab.home.join("my packet.json");
-    let result_file = lab.home.join("out/result.json");
+    let packet = lab.home.path("my packet.json");
+    let result_file = lab.home.path("out/result.json");
     let fields = json!({"goal": "Fix it", "acceptance_criteria": ["It is 42"], "constraints": ["Keep it short"], "context": "A hint"});
     std::fs::write(&packet, fields.to_string()).unwrap();
     lab.policy("lanes.luna.effort = 'low'").model.on(Executor, fix()).on(Reviewer, [review_pass()]);
-    let codex = lab.home.join("codex elsewhere");
+    let codex = lab.home.path("codex elsewhere");
     std::os::unix::fs::symlink(hosts::codex(hosts::CODEX), &codex).unwrap();
     lab.remove_program("codex");
 
     let mut command = lab.soluna(&["run", "--mode", "cycle", "--max-cycles", "2", "--model", "gpt-5.6-luna"]);
-    command.args(["--executor-sandbox", "workspace-write", "--reviewer-sandbox", "read-only"]).current_dir(&lab.home);
+    command
+        .args(["--executor-sandbox", "workspace-write", "--reviewer-sandbox", "read-only"])
+        .current_dir(lab.home.path(""));
     command.arg("--packet").arg(packet).arg("--workspace").arg(lab.project.path("")).arg("--codex-bin").arg(codex);
     let result = command.arg("--result-file").arg(&result_file).outcome().expect(0).json();
 
@@ -65,7 +67,16 @@ fn flags_alone_make_a_task() {
     let lab = answer::lab();
     lab.model.on(Executor, fix()).on(Reviewer, [review_pass()]);
 
-    let flags = ["run", "修正答案", "--accept", "答案是 42", "--check", "grep -qx '42' answer.txt", "--reasoning-effort", "high"];
+    let flags = [
+        "run",
+        "修正答案",
+        "--accept",
+        "答案是 42",
+        "--check",
+        "grep -qx '42' answer.txt",
+        "--reasoning-effort",
+        "high",
+    ];
     let result = lab.soluna(&flags).outcome().expect(0).json();
 
     assert_eq!(result["review"]["criteria"][0]["criterion"], "答案是 42");

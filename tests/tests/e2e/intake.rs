@@ -27,9 +27,13 @@ fn every_problem_is_named_by_its_field_before_anything_is_spent() {
 
     let result = lab.run(&task).expect(23).says("did you mean `constraints`?").json();
 
-    let fields: Vec<_> = result["problems"].as_array().unwrap().iter().map(|problem| problem["field"].as_str().unwrap()).collect();
+    let fields: Vec<_> =
+        result["problems"].as_array().unwrap().iter().map(|problem| problem["field"].as_str().unwrap()).collect();
     let shapes = ["acceptance_criteria[1]", "constraint", "checks[0].argv", "checks[1].timeout_s", "mode"];
-    assert_eq!(fields, [&shapes[..], &["goal", "owns[0]", "owns[1]", "checks[1].argv", "checks[1].cwd", "files[0]"]].concat());
+    assert_eq!(
+        fields,
+        [&shapes[..], &["goal", "owns[0]", "owns[1]", "checks[1].argv", "checks[1].cwd", "files[0]"]].concat()
+    );
     assert_eq!(result["status"], "INVALID_INPUT");
     assert!(lab.model.requests().is_empty() && !lab.state_dir().exists());
 }
@@ -71,7 +75,11 @@ fn a_task_reads_the_same_however_it_was_saved() {
 
     for text in [&json, yaml] {
         let windows = text.replace('\n', "\r\n");
-        for bytes in [format!("\u{feff}{windows}").into_bytes(), utf16(&windows, u16::to_le_bytes), utf16(text, u16::to_be_bytes)] {
+        for bytes in [
+            format!("\u{feff}{windows}").into_bytes(),
+            utf16(&windows, u16::to_le_bytes),
+            utf16(text, u16::to_be_bytes),
+        ] {
             assert_eq!(read(&bytes), clean);
         }
     }
@@ -86,7 +94,8 @@ fn a_policy_is_read_in_any_encoding_and_its_faults_name_the_file() {
     lab.policy("\n[limits");
     classify().expect(23).says("not valid TOML at line 2");
 
-    std::fs::write(lab.policy_file(), utf16("[routing]\r\nthresholds = [0, 0, 9, 9, 9]\r\n", u16::to_le_bytes)).unwrap();
+    std::fs::write(lab.policy_file(), utf16("[routing]\r\nthresholds = [0, 0, 9, 9, 9]\r\n", u16::to_le_bytes))
+        .unwrap();
     assert_eq!(classify().expect(0).json()["level"], "L2");
 }
 

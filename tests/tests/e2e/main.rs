@@ -1,9 +1,12 @@
 //! End-to-end tests, one module for each topic. They share a binary because linking is slow.
 
 mod answer;
+mod auto;
 mod commander;
 mod cycle;
 mod dsh;
 mod dsh_bundle;
+mod intake;
 mod native;
+mod pulsar;
 mod rig;

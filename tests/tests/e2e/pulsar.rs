@@ -47,16 +47,21 @@ impl Pulsar {
             let lines: Vec<_> = entry.lines().collect();
             let mark = if number % 2 == 1 { "started" } else { "finished" };
             assert!(lines[0].starts_with(&format!("{number}: {} {mark},", lines[3])), "{ledger}");
-            events.push((format!("event={number} attempt={} phase={} state={mark}\n", lines[6], lines[3]), format!("{}{}", lines[3], lines[6])));
+            events.push((
+                format!("event={number} attempt={} phase={} state={mark}\n", lines[6], lines[3]),
+                format!("{}{}", lines[3], lines[6]),
+            ));
         }
         assert_eq!(self.read("phase-state.txt"), events.last().unwrap().0);
-        let finished = events.chunks_exact(2).map(|pair| Some(pair[0].1.clone()).filter(|phase| *phase == pair[1].1).unwrap());
+        let finished =
+            events.chunks_exact(2).map(|pair| Some(pair[0].1.clone()).filter(|phase| *phase == pair[1].1).unwrap());
         finished.collect::<Vec<_>>().join(" ")
     }
 
     fn archives(&self) -> Vec<PathBuf> {
         let prefix = format!("{}-", self.directory.display());
-        let siblings = fs::read_dir(self.directory.parent().unwrap()).into_iter().flatten().map(|entry| entry.unwrap().path());
+        let siblings =
+            fs::read_dir(self.directory.parent().unwrap()).into_iter().flatten().map(|entry| entry.unwrap().path());
         siblings.filter(|path| path.to_str().unwrap().starts_with(&prefix)).collect()
     }
 
@@ -73,10 +78,13 @@ impl Drop for Pulsar {
 }
 
 const FIRST_PASS: &str = "freeze0 preflight0 route0 implementation1 verification1 review1 complete1";
-const SECOND_PASS: &str = "freeze0 preflight0 route0 implementation1 verification1 review1 implementation2 verification2 review2 complete2";
+const SECOND_PASS: &str =
+    "freeze0 preflight0 route0 implementation1 verification1 review1 implementation2 verification2 review2 complete2";
 
 fn probe(lane: &str) -> Step {
-    answer(json!({"fully_specified": true, "mechanical": true, "exact_checks": true, "flags": [], "facts": "one line", "lane": lane}))
+    answer(
+        json!({"fully_specified": true, "mechanical": true, "exact_checks": true, "flags": [], "facts": "one line", "lane": lane}),
+    )
 }
 
 #[test]
@@ -112,8 +120,14 @@ fn flags_and_checks_select_the_lane() {
         pulsar.run("").expect(0);
         assert_eq!((pulsar.models(), pulsar.phases()), (vec![model.into(), "gpt-6.2-sol".into()], FIRST_PASS.into()));
         let ledger = pulsar.read("ledger.txt");
-        assert!(ledger.contains("astra/gpt-6.3-astra/medium (in the catalog: yes)") && ledger.contains("primary/unknown/unknown/unknown; Codex 0.177.4"));
-        assert!(ledger.contains(&format!("effort: executor/{model}/")) && ledger.contains("id: executor/unknown/unknown/0"), "{ledger}");
+        assert!(
+            ledger.contains("astra/gpt-6.3-astra/medium (in the catalog: yes)")
+                && ledger.contains("primary/unknown/unknown/unknown; Codex 0.177.4")
+        );
+        assert!(
+            ledger.contains(&format!("effort: executor/{model}/")) && ledger.contains("id: executor/unknown/unknown/0"),
+            "{ledger}"
+        );
         assert!(!ledger.contains("found 41") && !ledger.contains("ROLE:"));
     }
 }
@@ -147,7 +161,11 @@ fn fix_first_starts_a_second_attempt_and_the_scorecard_has_observed_values_only(
     pulsar.run("").expect(0);
 
     let ledger = pulsar.read("ledger.txt");
-    let verdicts: Vec<_> = ledger.lines().filter_map(|line| line.strip_prefix("- Final reviewer verdict: ")).filter(|verdict| *verdict != "unknown").collect();
+    let verdicts: Vec<_> = ledger
+        .lines()
+        .filter_map(|line| line.strip_prefix("- Final reviewer verdict: "))
+        .filter(|verdict| *verdict != "unknown")
+        .collect();
     assert_eq!((pulsar.phases().as_str(), verdicts), (SECOND_PASS, vec!["fix-first", "ship", "ship"]));
     let printed = pulsar.lab.soluna(&["evidence", "--scorecard"]).outcome();
     let scorecard = printed.expect(0).json();
@@ -184,7 +202,8 @@ fn a_matching_run_asks_its_question_before_any_write() {
     let stored = || [&pulsar.directory, &pulsar.lab.state_dir()].map(|directory| Project::at(directory).tree());
     let before = stored();
 
-    let question = json!({"text": "Resume this Pulsar run or archive it and start a new one?", "options": ["resume", "archive"]});
+    let question =
+        json!({"text": "Resume this Pulsar run or archive it and start a new one?", "options": ["resume", "archive"]});
     assert_eq!((&pulsar.run("").expect(20).json()["question"], stored()), (&question, before));
 
     assert_eq!(pulsar.run("resume").expect(0).json()["run_id"], first["run_id"]);
@@ -201,7 +220,13 @@ fn killed_at_any_write_of_its_ledger_it_resumes_at_the_first_unfinished_phase() 
     let clean = Pulsar::new(json!({}));
     let shim = script(&clean);
     shim.observe(&mut clean.lab.run_command(&clean.task)).outcome().expect(0);
-    let writes: Vec<_> = shim.calls().iter().enumerate().filter(|(_, call)| call.starts_with("write") && call.contains("ledger")).map(|(index, _)| index).collect();
+    let writes: Vec<_> = shim
+        .calls()
+        .iter()
+        .enumerate()
+        .filter(|(_, call)| call.starts_with("write") && call.contains("ledger"))
+        .map(|(index, _)| index)
+        .collect();
     assert_eq!(writes.len(), 14);
 
     // Each of these would finish a phase.
@@ -222,7 +247,7 @@ fn an_unsafe_run_directory_is_refused_and_left_as_it_is() {
     let pulsar = Pulsar::mechanical();
     pulsar.lab.model.on(Executor, [http_error(404, json!({"code": "model_not_found", "message": "no"}))]);
     pulsar.run("").expect(22);
-    let elsewhere = pulsar.lab.home.join("elsewhere");
+    let elsewhere = pulsar.lab.home.path("elsewhere");
     fs::write(&elsewhere, "mine").unwrap();
 
     fs::remove_file(pulsar.directory.join("ledger.txt")).unwrap();
@@ -231,14 +256,22 @@ fn an_unsafe_run_directory_is_refused_and_left_as_it_is() {
     fs::set_permissions(&pulsar.directory, fs::Permissions::from_mode(0o755)).unwrap();
     pulsar.lab.soluna(&["resume"]).outcome().expect(20).says("has loose permissions");
 
-    assert_eq!((fs::read_to_string(elsewhere).unwrap().as_str(), pulsar.directory.metadata().unwrap().mode() & 0o777), ("mine", 0o755));
+    assert_eq!(
+        (fs::read_to_string(elsewhere).unwrap().as_str(), pulsar.directory.metadata().unwrap().mode() & 0o777),
+        ("mine", 0o755)
+    );
     assert_eq!(pulsar.lab.model.roles(), [Executor]);
 }
 
 #[test]
 fn a_high_risk_reviewers_repair_gets_fresh_checks_and_a_fresh_reviewer() {
     let pulsar = Pulsar::new(json!({"flags": ["mechanical"], "confirm": ["Publish"]}));
-    pulsar.lab.model.on(Executor, fix()).on(Reviewer, [write("answer.txt", "42\ntidy"), review_pass()]).on(Reviewer, [review_pass()]);
+    pulsar
+        .lab
+        .model
+        .on(Executor, fix())
+        .on(Reviewer, [write("answer.txt", "42\ntidy"), review_pass()])
+        .on(Reviewer, [review_pass()]);
 
     pulsar.run("").expect(20).says("Allow this action? Publish");
     let result = pulsar.lab.soluna(&["resume", "--answer", "yes"]).outcome().expect(0).json();
@@ -250,7 +283,10 @@ fn a_high_risk_reviewers_repair_gets_fresh_checks_and_a_fresh_reviewer() {
 #[test]
 fn packets_run_together_in_the_selected_lane() {
     let packets = ["a", "b"].map(|id| json!({"id": id, "objective": "Write", "owns": [id]}));
-    let (pulsar, together) = (Pulsar::new(json!({"flags": ["integration"], "owns": ["a", "b"], "checks": [], "packets": packets})), Gate::new());
+    let (pulsar, together) = (
+        Pulsar::new(json!({"flags": ["integration"], "owns": ["a", "b"], "checks": [], "packets": packets})),
+        Gate::new(),
+    );
     for id in ["a", "b"] {
         pulsar.lab.model.on_packet(Executor, id, [together.hold(), write(id, id), done(&[id])]);
     }
@@ -268,7 +304,12 @@ fn packets_run_together_in_the_selected_lane() {
 fn a_self_review_needs_the_policy_and_is_never_a_pass() {
     let pulsar = Pulsar::mechanical();
     let unavailable = http_error(404, json!({"code": "model_not_found", "message": "The model does not exist"}));
-    pulsar.lab.model.on(Executor, fix()).on(Reviewer, [reroute("gpt-6-luna"), review_pass()]).on(Reviewer, [unavailable]);
+    pulsar
+        .lab
+        .model
+        .on(Executor, fix())
+        .on(Reviewer, [reroute("gpt-6-luna"), review_pass()])
+        .on(Reviewer, [unavailable]);
     let resume = || pulsar.lab.soluna(&["resume"]).outcome();
     assert_eq!(pulsar.run("").expect(22).says("rerouted").json()["review"], Value::Null);
     resume().expect(22).says("does not exist");
@@ -276,7 +317,12 @@ fn a_self_review_needs_the_policy_and_is_never_a_pass() {
     pulsar.lab.policy("pulsar.self_review = true");
     let dispatch = resume().expect(24).json()["dispatch"].clone();
     let (token, review) = (dispatch["token"].as_str().unwrap(), passing_review(&dispatch["schema"]).to_string());
-    let result = pulsar.lab.soluna(&["submit", "--token", token, "--agent", "me", "--answer", &review]).outcome().expect(25).json();
+    let result = pulsar
+        .lab
+        .soluna(&["submit", "--token", token, "--agent", "me", "--answer", &review])
+        .outcome()
+        .expect(25)
+        .json();
 
     assert_eq!((&result["status"], pulsar.phases().as_str()), (&json!("SELF_REVIEWED"), FIRST_PASS));
     assert!(pulsar.read("ledger.txt").ends_with("ship (a self-review by the commander, not a fresh reviewer)\n\n"));
