@@ -1,121 +1,131 @@
 //! The command line: it turns arguments into calls of the service, and results into output.
 
 mod args;
+mod changes;
 mod hosts;
+mod output;
+mod progress;
+mod reading;
+mod running;
+mod signals;
 mod task;
 
-use std::io::{self, Write};
+use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
-use serde::Serialize;
-use serde_json::json;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use clap::{CommandFactory, Parser};
 use soluna::caller::Caller;
-use soluna::cancel::Cancel;
+use soluna::dirs::Dirs;
 use soluna::domain::outcome::Outcome;
-use soluna::domain::pulsar::scorecard::Scorecard;
-use soluna::domain::schema;
 use soluna::domain::state::Status;
 use soluna::env::Env;
 use soluna::error::{Error, Result};
-use soluna::service::{Planned, Service, UndoOptions, read_task};
-use soluna::{mcp, tools, view};
+use soluna::service::Service;
+use soluna::view::operations;
+use soluna::{mcp, text, tools};
 
 use self::args::{Cli, Command};
+use self::output::Output;
+use self::signals::Signals;
+
+/// The exit status of a command that has no run's status to report.
+const SUCCESS: Status = Status::Pass;
+
+/// What every command has to work with.
+struct Context {
+    service: Service,
+    dirs: Dirs,
+    output: Output,
+    signals: Signals,
+    names_workspace: bool,
+}
 
 pub fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
-        Ok(cli) => cli,
-        Err(error) if !error.use_stderr() => error.exit(),
-        Err(error) => return finish(&Error::invalid("arguments", error.to_string()).into()),
+    let arguments: Vec<_> = std::env::args_os().collect();
+    let status = match Cli::try_parse_from(&arguments) {
+        Ok(cli) => {
+            let output = Output::new(cli.json, command_name(&arguments));
+            execute(cli, output).unwrap_or_else(|error| output.refusal(&error.into()))
+        }
+        Err(help) if !help.use_stderr() => help.exit(),
+        Err(error) => {
+            let output = Output::new(arguments.iter().any(|word| word == "--json"), command_name(&arguments));
+            output::remark(text::printable(&error.to_string()));
+            if output.is_json {
+                output::json(&Outcome::from(Error::invalid("arguments", error.to_string())));
+            }
+            Status::InvalidInput
+        }
     };
-    execute(cli).unwrap_or_else(|error| finish(&error.into()))
+    status.exit_code().into()
 }
 
-fn execute(cli: Cli) -> Result<ExitCode> {
-    let (env, cancel) = (Env::current(), cancel_on_signals()?);
-    let mut service = Service::new(env.clone(), Caller::user(std::env::current_dir()?), cancel.clone())?;
-    service.caller.directory.extend(&cli.workspace);
-    let observer = &mut |_: &_, _: &_| {};
-    match cli.command {
-        Command::Run { task, answer, result_file } => {
-            let outcome = task
-                .into_request(answer)
-                .and_then(|request| service.run(request, observer))
-                .unwrap_or_else(Outcome::from);
-            let code = finish(&outcome);
-            if let Some(path) = result_file {
-                path.parent().map(fs_err::create_dir_all).transpose()?;
-                fs_err::write(path, format!("{:#}\n", json!(outcome)))?;
-            }
-            return Ok(code);
+/// The subcommand, even among arguments that do not parse.
+fn command_name(arguments: &[OsString]) -> &str {
+    let mut words = arguments.windows(2).filter(|pair| pair[0] != "--workspace").filter_map(|pair| pair[1].to_str());
+    words.find(|word| !word.starts_with('-')).unwrap_or_default()
+}
+
+fn execute(Cli { command, workspace, .. }: Cli, output: Output) -> Result<Status> {
+    let env = Env::current();
+    let context = || Context::new(&env, workspace, output);
+    match command {
+        Command::Run { task, answer, result_file } => context()?.run(task, answer, result_file),
+        Command::Resume { which, answer, result_file } => context()?.resume(&which, answer, result_file),
+        Command::Submit(arguments) => context()?.submit(arguments),
+        Command::Plan(task) => context()?.plan(task),
+        Command::Watch(which) => context()?.watch(&which),
+        Command::Cancel(which) => context()?.cancel(&which),
+        Command::Verify(which) => context()?.verify(&which),
+        Command::Undo(arguments) => context()?.undo(&arguments),
+        Command::Clean(arguments) => context()?.clean(&arguments),
+        Command::Status(arguments) => context()?.status(&arguments),
+        Command::Evidence(arguments) => context()?.evidence(&arguments),
+        Command::Report(arguments) => context()?.report(arguments),
+        Command::Usage { since } => context()?.usage(since),
+        Command::Classify(task) => {
+            let classification = context()?.service.classify(task.into_request(None)?)?;
+            output.show(&classification, |sheet| operations::classification(sheet, &classification));
+            Ok(SUCCESS)
         }
-        Command::Resume { which, answer } => {
-            return Ok(finish(&service.resume(which.run.as_deref(), answer.as_deref(), observer)?));
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "soluna", &mut script);
+            output::data(String::from_utf8_lossy(&script))?;
+            Ok(SUCCESS)
         }
-        Command::Cancel(which) => print(&service.cancel(which.run.as_deref())?),
-        Command::Status(which) => print(&view::status::brief(&service, which.run.as_deref())?),
-        Command::Evidence { which, scorecard: true, .. } => {
-            let id = service.find(which.run.as_deref())?;
-            let own = service.store.summary(&id)?;
-            let trials =
-                service.store.summaries()?.into_iter().filter(|run| {
-                    (run.card, &run.workspace) == (own.card, &own.workspace) && run.started <= own.started
-                });
-            say(json!(Scorecard::of(&service.store.read(&id)?, trials.count())));
+        Command::Mcp => {
+            let signals = Signals::catch()?;
+            signals.cancelling(|| mcp::serve(env, signals.cancel.clone()))?;
+            Ok(SUCCESS)
         }
-        Command::Evidence { which, section, page, .. } => {
-            say(view::evidence::page(&service, which.run.as_deref(), section, page.unwrap_or(1))?)
+        Command::Call { operation } => {
+            let signals = Signals::catch()?;
+            let answer = signals.cancelling(|| hosts::call(operation, env, signals.cancel.clone()));
+            output::data(answer.unwrap_or_else(tools::refusal) + "\n")?;
+            Ok(SUCCESS)
         }
-        Command::Classify(task) => print(&service.classify(task.into_request(None)?)?),
-        Command::Plan(task) => match service.plan(task.into_request(None)?, observer)? {
-            Planned::Task(task, _) => print(&task),
-            Planned::Failed(outcome) => return Ok(finish(&outcome)),
-        },
-        Command::Verify(which) => {
-            let verification = service.verify(which.run.as_deref())?;
-            print(&verification);
-            return Ok(verification.status.exit_code().into());
+        Command::Hook => {
+            hosts::notice(&context()?.service).map(|notice| output::data(notice + "\n")).transpose()?;
+            Ok(SUCCESS)
         }
-        Command::Undo { which, all, dry_run, .. } => {
-            print(&service.undo(which.run.as_deref(), UndoOptions { all, dry_run })?)
-        }
-        Command::Submit { which, token, agent, answer, model, effort } => {
-            let answer = answer.map_or_else(
-                || read_task(io::stdin(), "the answer on stdin"),
-                |answer| read_task(answer.as_bytes(), "--answer"),
-            )?;
-            let submission = json!({"run": which.run, "token": token, "agent": agent, "answer": answer, "model": model, "effort": effort});
-            return Ok(finish(&service.submit(schema::parse(submission, "arguments")?, observer)?));
-        }
-        Command::Mcp => mcp::serve(env, cancel)?,
-        Command::Call { operation } => say(hosts::call(operation, env, cancel).unwrap_or_else(tools::refusal)),
-        Command::Hook => hosts::notice(&service).into_iter().for_each(say),
         Command::Install(_) | Command::Uninstall(_) | Command::Update(_) | Command::Doctor(_) => {
-            return Err(hosts::hand_over());
+            Err(hosts::hand_over())
         }
     }
-    Ok(Status::Pass.exit_code().into())
 }
 
-fn finish(outcome: &Outcome) -> ExitCode {
-    print(outcome);
-    outcome.status.exit_code().into()
-}
+impl Context {
+    fn new(env: &Env, workspace: Option<PathBuf>, output: Output) -> Result<Self> {
+        let signals = Signals::catch()?;
+        let mut service = Service::new(env.clone(), Caller::user(std::env::current_dir()?), signals.cancel.clone())?;
+        service.caller.directory.extend(&workspace);
+        Ok(Self { service, dirs: Dirs::from_env(env)?, output, signals, names_workspace: workspace.is_some() })
+    }
 
-fn print(value: &impl Serialize) {
-    say(format!("{:#}", json!(value)));
-}
-
-fn say(text: impl std::fmt::Display) {
-    // A reader that has gone, such as `head`, wants no more.
-    let _ = writeln!(io::stdout(), "{text}");
-}
-
-fn cancel_on_signals() -> io::Result<Cancel> {
-    let cancel = Cancel::default();
-    let (mut signals, on_signal) = (signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP])?, cancel.clone());
-    std::thread::spawn(move || signals.forever().for_each(|_| on_signal.request()));
-    Ok(cancel)
+    /// The workspace, for a command that is about all of them unless `--workspace` names one.
+    fn named_workspace(&self) -> Result<Option<PathBuf>> {
+        self.names_workspace.then(|| self.service.workspace(None)).transpose()
+    }
 }

@@ -17,7 +17,7 @@ pub struct TaskArgs {
     goal: Option<String>,
     /// A task file in JSON or YAML, or - for stdin. Flags replace its fields
     #[arg(long, value_name = "FILE")]
-    packet: Option<PathBuf>,
+    pub packet: Option<PathBuf>,
     /// A criterion that the reviewer must find met; repeatable
     #[arg(long, value_name = "TEXT")]
     accept: Vec<String>,

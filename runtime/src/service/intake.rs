@@ -21,7 +21,7 @@ use crate::text;
 use crate::workspace::context;
 
 /// A task as it arrived, with the choices around it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Request {
     pub task: Value,
     pub workspace: Option<PathBuf>,
