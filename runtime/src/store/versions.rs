@@ -18,6 +18,7 @@ use crate::domain::path::RelPath;
 use crate::domain::run::Run;
 use crate::text;
 
+const FILE: &str = "versions";
 const HEADER: u64 = 32 + 8;
 
 pub struct Versions {
@@ -32,7 +33,15 @@ pub struct Versions {
 impl Versions {
     /// Opens the versions of the run in `directory`. Only the holder of its journal may add to them.
     pub fn open(directory: &Path) -> io::Result<Self> {
-        let file = dirs::private_file().create(true).read(true).write(true).open(directory.join("versions"))?;
+        Self::index(dirs::private_file().create(true).read(true).write(true).open(directory.join(FILE))?)
+    }
+
+    /// Opens them only to read, which works in a store that cannot be written.
+    pub fn read(directory: &Path) -> io::Result<Self> {
+        Self::index(File::open(directory.join(FILE))?)
+    }
+
+    fn index(file: File) -> io::Result<Self> {
         let (size, mut reader) = (file.metadata()?.len(), BufReader::new(file.file()));
         let (mut index, mut end) = (HashMap::new(), 0);
         let (mut digest, mut length) = ([0; 32], [0; 8]);

@@ -110,7 +110,7 @@ impl Dossier {
             outcome.error = Some("Its controller has died. Resuming repeats no finished model call.".into());
             outcome.next = Some(format!("soluna resume {id}"));
         }
-        let versions = (!run.files.all().is_empty()).then(|| Versions::open(&directory)).transpose()?;
+        let versions = (!run.files.all().is_empty()).then(|| Versions::read(&directory)).transpose()?;
         Ok(Self { outcome, standing, receipt: Receipt::of(&run), directory, steps, restored, versions, run })
     }
 
