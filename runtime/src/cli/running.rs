@@ -17,7 +17,7 @@ use soluna::view::{operations, summary};
 
 use super::args::{SubmitArgs, Which};
 use super::progress::{FRAME, Progress};
-use super::task::TaskArgs;
+use super::task::{TaskArgs, read_stdin};
 use super::{Context, SUCCESS, output};
 
 impl Context {
@@ -38,7 +38,7 @@ impl Context {
     pub fn submit(&self, SubmitArgs { which, token, agent, answer, model, effort }: SubmitArgs) -> Result<Status> {
         let answer = match answer {
             Some(answer) => read_task(answer.as_bytes(), "--answer")?,
-            None => read_task(io::stdin(), "the answer on stdin")?,
+            None => read_stdin("the answer")?,
         };
         let submission = json!({"run": which.run, "token": token, "agent": agent, "answer": answer, "model": model, "effort": effort});
         let submission = schema::parse(submission, "arguments")?;

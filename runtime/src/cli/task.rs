@@ -1,6 +1,6 @@
 //! A task from flags, a file, or both.
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use clap::Args;
@@ -9,6 +9,8 @@ use soluna::domain::problem::Problems;
 use soluna::domain::settings::{Access, Overrides};
 use soluna::error::{Error, Result};
 use soluna::service::{Request, read_task};
+
+use super::output;
 
 #[derive(Args)]
 #[command(next_help_heading = "Task")]
@@ -73,7 +75,7 @@ impl TaskArgs {
     pub fn into_request(self, answer: Option<String>) -> Result<Request> {
         let mut task = match &self.packet {
             None => json!({}),
-            Some(path) if path.as_os_str() == "-" => read_task(io::stdin(), "the task on stdin")?,
+            Some(path) if path.as_os_str() == "-" => read_stdin("the task")?,
             Some(path) => {
                 let file = fs_err::File::open(path).map_err(|error| Error::invalid("--packet", error.to_string()))?;
                 read_task(file, &path.display().to_string())?
@@ -118,4 +120,12 @@ impl TaskArgs {
         };
         Ok(Request { task, workspace: None, answer, overrides, problems })
     }
+}
+
+/// Reads JSON or YAML from stdin, telling a person there that it waits for them.
+pub fn read_stdin(what: &str) -> Result<Value> {
+    if io::stdin().is_terminal() {
+        output::hint(&format!("Type {what}, and end it with Ctrl-D."));
+    }
+    read_task(io::stdin(), &format!("{what} on stdin"))
 }

@@ -10,3 +10,8 @@ mod intake;
 mod native;
 mod pulsar;
 mod rig;
+mod views;
+mod views_cost;
+mod views_report;
+mod views_scenes;
+mod views_terminal;
