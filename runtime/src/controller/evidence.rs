@@ -32,8 +32,8 @@ impl Controller<'_> {
     }
 
     pub(super) fn observe(&mut self) -> Result<()> {
-        let (sightings, head) = self.workspace.scan();
         let run = self.journal.run();
+        let (sightings, head) = self.workspace.scan_only(run.focus().as_deref());
         let (mut changes, mut settled) = (Vec::new(), Vec::new());
         for sighting in sightings {
             match run.decide(&sighting) {

@@ -249,7 +249,8 @@ impl Run {
 
     fn end_check(&mut self, id: CheckId, result: CheckResult, at: Timestamp) {
         self.checking.remove(&id);
-        self.unobserved = true;
+        // A check owns nothing, so what it wrote is settled when the tree is next quiet.
+        self.unobserved |= !self.is_being_written();
         if result.status != CheckStatus::Interrupted {
             let key = self.checks[id].check.key();
             match self.checks[id].purpose.clone() {

@@ -81,7 +81,7 @@ impl Glob {
     }
 
     /// The text that every match starts with.
-    fn prefix(&self) -> String {
+    pub fn prefix(&self) -> String {
         self.bare().as_str().split(SPECIAL).next().unwrap_or_default().to_owned()
     }
 }

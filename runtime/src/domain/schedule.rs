@@ -5,10 +5,12 @@ use serde::Serialize;
 use super::check::Check;
 use super::due::{Step, end, go};
 use super::event::Purpose;
+use super::glob::Glob;
+use super::path::RelPath;
 use super::run::{CheckRun, Plan, Run};
 use super::state::{State, Status};
 use super::task::{Backend, PacketId};
-use super::worker::Role;
+use super::worker::{Role, Worker};
 use crate::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
@@ -58,6 +60,17 @@ impl Run {
             return Some(Step::Work(self.job(role, Some(id))));
         }
         self.is_idle().then(|| self.leave_implementing(plan, &needs))
+    }
+
+    /// While others are writing, only what the packets that just ended own or name can be settled, so a
+    /// snapshot need look only at paths with these prefixes. `None` means everywhere.
+    pub fn focus(&self) -> Option<Vec<String>> {
+        let prefixes = |worker: &Worker| {
+            let owned = self.packet(worker.job.packet.as_ref()?)?.owns.iter().map(Glob::prefix);
+            Some(owned.chain(worker.named.iter().map(RelPath::to_string)).collect::<Vec<_>>())
+        };
+        let ended = self.window.ended.iter().map(|&id| prefixes(&self.workers[id]));
+        ended.collect::<Option<Vec<_>>>().filter(|_| self.is_being_written()).map(|prefixes| prefixes.concat())
     }
 
     /// Each packet with how far it has come, in the plan's order.

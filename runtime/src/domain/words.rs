@@ -9,6 +9,7 @@ impl Words {
     }
 
     pub fn has(&self, word: &str) -> bool {
-        self.iter().any(|known| known == word)
+        // The substring search rules out most words several times faster than splitting does.
+        self.0.contains(word) && self.iter().any(|known| known == word)
     }
 }

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use self::git::{Git, Repository};
 pub use self::restore::Left;
 use self::rules::Rules;
-use self::tree::{Origin, Tree};
+use self::tree::{Focus, Origin, Tree};
 use crate::dirs;
 use crate::domain::authorship::{Parents, Sighting};
 use crate::domain::digest::Digest;
@@ -127,11 +127,16 @@ impl Workspace {
 
     /// Walks the workspace. Returns every difference that has not been accepted yet, and Git's HEAD.
     pub fn scan(&mut self) -> (Vec<Sighting>, Option<String>) {
+        self.scan_only(None)
+    }
+
+    /// Like [`Self::scan`], but may leave out what is not in `focus`.
+    pub fn scan_only(&mut self, focus: Focus<'_>) -> (Vec<Sighting>, Option<String>) {
         let Baseline { tree, rules, repositories, deleted, .. } = &mut self.state;
         let head = || repositories.first().and_then(|_| self.git.head(&RelPath::default()));
         let (head, differences) = std::thread::scope(|scope| {
             let head = scope.spawn(head);
-            let differences = tree.refresh(&self.root, rules);
+            let differences = tree.refresh(&self.root, rules, focus);
             (head.join().unwrap_or_default(), differences)
         });
         for difference in &differences {

@@ -68,7 +68,11 @@ struct Walk<'a> {
     known: &'a Tree,
     /// Present for the first walk only.
     index: Option<&'a Index>,
+    focus: Focus<'a>,
 }
+
+/// The prefixes of the paths that a walk must see. `None` means all.
+pub type Focus<'a> = Option<&'a [String]>;
 
 enum Found {
     /// `files` is `None` if they are as they were.
@@ -84,12 +88,12 @@ enum Found {
 impl Tree {
     pub fn first(root: &Path, rules: &Rules, index: &Index) -> Self {
         let mut tree = Self::default();
-        tree.walk(root, rules, Some(index));
+        tree.walk(root, rules, Some(index), None);
         tree
     }
 
-    pub fn refresh(&mut self, root: &Path, rules: &Rules) -> Vec<Difference> {
-        self.walk(root, rules, None)
+    pub fn refresh(&mut self, root: &Path, rules: &Rules, focus: Focus<'_>) -> Vec<Difference> {
+        self.walk(root, rules, None, focus)
     }
 
     pub fn files(&self) -> impl Iterator<Item = (RelPath, &File)> {
@@ -144,20 +148,24 @@ impl Tree {
         Digest(hasher.finalize().into())
     }
 
-    fn walk(&mut self, root: &Path, rules: &Rules, index: Option<&Index>) -> Vec<Difference> {
+    fn walk(&mut self, root: &Path, rules: &Rules, index: Option<&Index>, focus: Focus<'_>) -> Vec<Difference> {
         let began = jiff::Timestamp::now().as_nanosecond() as i64;
         let (sender, found) = channel();
-        let walk = Walk { root, rules, known: self, index };
+        let walk = Walk { root, rules, known: self, index, focus };
         rayon::scope(|scope| walk.visit(scope, RelPath::default(), Parents::Untouched, sender));
 
-        let mut gone = std::mem::take(&mut self.directories);
+        let mut gone: BTreeMap<_, _> = self.directories.extract_if(.., |path, _| covers(focus, path)).collect();
         let mut differences = Vec::new();
-        (self.walked, self.installed) = (began, BTreeSet::new());
+        if focus.is_none() {
+            (self.walked, self.installed) = (began, BTreeSet::new());
+        }
         for found in found {
             match found {
                 Found::Installed(path) => drop(self.installed.insert(path)),
                 Found::Directory { path, stat, parents, files } => {
-                    let before = gone.remove(&path).unwrap_or_default().files;
+                    let Directory { files: before, stat: earlier } = gone.remove(&path).unwrap_or_default();
+                    // The parts that this walk left out have yet to learn what happened to their parents.
+                    let stat = if focus.is_some() { earlier } else { stat };
                     if let Some(after) = files.as_ref().filter(|_| index.is_none()) {
                         compare(&path, &before, after, parents, &mut differences);
                     }
@@ -214,6 +222,7 @@ impl<'a> Walk<'a> {
 
     fn descend<'s>(&'s self, scope: &rayon::Scope<'s>, path: RelPath, parents: Parents, sender: Sender<Found>) {
         let reading = match path.as_str() {
+            _ if !covers(self.focus, &path) => Reading::Skipped,
             known if self.known.directories.contains_key(known) => Reading::Read,
             known if self.known.installed.contains(known) => Reading::Installed,
             _ => self.rules.reading(self.root, &path, self.index.is_some()),
@@ -246,6 +255,13 @@ impl<'a> Walk<'a> {
         };
         Some(File { name: name.as_str().into(), entry, origin, stat: Some(stat) })
     }
+}
+
+/// Whether a path in focus can be in or below `directory`.
+fn covers(focus: Focus<'_>, directory: &RelPath) -> bool {
+    let Some(prefixes) = focus.filter(|_| !directory.as_str().is_empty()) else { return true };
+    let start = directory.join("");
+    prefixes.iter().any(|prefix| prefix.starts_with(start.as_str()) || start.as_str().starts_with(prefix))
 }
 
 fn name_of(entry: &DirEntry) -> RelPath {

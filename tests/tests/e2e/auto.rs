@@ -282,3 +282,30 @@ fn unfit_context_files_are_refused_by_name() {
         outcome.expect(23).says(&format!("`{name}` {why}"));
     }
 }
+
+#[test]
+fn a_packet_that_strays_beside_other_writers_is_caught() {
+    for admits in [true, false] {
+        let (lab, gate) = (lab(), Gate::new());
+        lab.project.write("docs/guide.md", "Guide\n").commit();
+        let named: &[&str] = if admits { &["a/part", "docs/guide.md"] } else { &["a/part"] };
+        lab.model.on_packet(
+            Executor,
+            "a",
+            [shell("echo strayed > docs/guide.md"), write("a/part", "good"), done(named)],
+        );
+        lab.model.on_packet(Executor, "b", after(&gate, part("b", "good")));
+
+        let running = lab.run_command(&task_of(&[packet("a", &[]), packet("b", &[])])).start();
+        gate.wait_for(1);
+        wait_until("a has ended", || events(&lab, "verification.jsonl", "check_ended").len() > 2);
+        gate.open();
+
+        let (code, guide) = if admits { (0, "Guide\n") } else { (20, "strayed\n") };
+        running.wait().expect(code);
+        assert_eq!(
+            (lab.project.read("docs/guide.md").as_str(), workers_of(&lab, "a").len()),
+            (guide, 1 + usize::from(admits))
+        );
+    }
+}

@@ -1,7 +1,10 @@
 //! The cooperative backend, driven by a real Codex commander through its own sub-agents.
 
+use soluna_tests::mcp::McpClient;
 use soluna_tests::prelude::*;
 use soluna_tests::{binaries, sample};
+
+use crate::answer;
 
 /// Does with the latest result what the skill's reference tells a commander to do.
 fn follow_dispatch() -> Step {
@@ -75,4 +78,67 @@ fn a_commander_completes_a_run_with_a_repair_through_its_sub_agents() {
         assert_eq!(worker.body["client_metadata"]["session_id"], last.thread, "not a sub-agent: {worker:?}");
         assert!(worker.mentions(&role_instructions(worker.role)), "the installed role was not applied: {worker:?}");
     }
+}
+
+/// Hands in `answer` for the dispatch in `result`, with `extra` arguments.
+fn submit(host: &mut McpClient, result: &Value, agent: &str, answer: Value, extra: Value) -> Value {
+    let mut arguments =
+        json!({"run": result["run_id"], "token": result["dispatch"]["token"], "agent": agent, "answer": answer});
+    arguments.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
+    host.call("submit", arguments)
+}
+
+#[test]
+fn a_used_or_stale_token_and_a_reused_agent_are_refused() {
+    let lab = answer::lab();
+    let mut host = lab.mcp(Sandbox::WorkspaceWrite);
+    let refused = |result: Value, field: &str| {
+        assert!(result["status"] == "INVALID_INPUT" && result["error"].as_str().unwrap().starts_with(field), "{result}")
+    };
+    let done = json!({"outcome": "DONE", "changed_files": ["answer.txt"]});
+
+    let stale = host.call("run", answer::task_with(json!({"backend": "native"})));
+    lab.run(&answer::task()).expect(20).says(&format!("Run {} is working", stale["run_id"].as_str().unwrap()));
+    let writing = host.call("resume", json!({}));
+    lab.project.write("answer.txt", "42\n");
+    refused(submit(&mut host, &stale, "writer", done.clone(), json!({})), "token");
+    let reviewing = submit(&mut host, &writing, "/root/writer", done.clone(), json!({}));
+    refused(submit(&mut host, &writing, "other", done, json!({})), "token");
+    let pass = passing_review(&reviewing["dispatch"]["schema"]);
+    refused(submit(&mut host, &reviewing, "Writer", pass.clone(), json!({})), "agent");
+
+    let rerouted = submit(&mut host, &reviewing, "first", pass.clone(), json!({"model": "gpt-5.5"}));
+    assert_eq!(rerouted["status"], "TRANSPORT_ERROR", "{rerouted}");
+    let reviewing = host.call("resume", json!({}));
+    let result = submit(&mut host, &reviewing, "second", pass, json!({"model": "gpt-6-luna", "effort": "max"}));
+    assert!(
+        result["status"] == "PASS" && result["proof"].as_str().unwrap().contains("the host, not Soluna, vouches"),
+        "{result}"
+    );
+    assert!(lab.model.requests().is_empty());
+}
+
+#[test]
+fn the_hosts_agents_meet_the_same_scope_and_review_gate() {
+    let lab = answer::lab();
+    let mut host = lab.mcp(Sandbox::WorkspaceWrite);
+    let check = lab.project.read("check.sh");
+
+    let writing = host.call("run", answer::task_with(json!({"backend": "native"})));
+    lab.project.write("answer.txt", "42\n").write("check.sh", "#!/bin/sh\n");
+    let fixing = submit(
+        &mut host,
+        &writing,
+        "a",
+        json!({"outcome": "DONE", "changed_files": ["answer.txt", "check.sh"]}),
+        json!({}),
+    );
+    assert_eq!((&fixing["dispatch"]["role"], lab.project.read("check.sh")), (&json!("fixer"), check));
+
+    let reviewing = submit(&mut host, &fixing, "b", json!({"outcome": "DONE", "changed_files": []}), json!({}));
+    let pass = passing_review(&reviewing["dispatch"]["schema"]);
+    lab.project.write("answer.txt", "42\nby the reviewer\n");
+    let again = submit(&mut host, &reviewing, "c", pass.clone(), json!({}));
+    assert_eq!(again["dispatch"]["role"], "reviewer");
+    assert_eq!(submit(&mut host, &again, "d", pass, json!({}))["question"]["options"], json!(["keep", "restore"]));
 }
