@@ -28,7 +28,7 @@ impl Context {
             }
         }
         let undone = self.signals.cancelling(|| undo(consent.dry_run))?;
-        self.output.show(&undone, |sheet| operations::undo(sheet, &undone));
+        self.output.show(&undone, |sheet| operations::undo(sheet, &undone))?;
         Ok(SUCCESS)
     }
 
@@ -61,7 +61,7 @@ impl Context {
             output::aside(|sheet| sweep.draw(sheet));
             return Err(error);
         }
-        self.output.show(&sweep, |sheet| sweep.draw(sheet));
+        self.output.show(&sweep, |sheet| sweep.draw(sheet))?;
         if needs_yes && sweep.dry_run {
             output::hint("Nothing was removed. Add --yes to remove them.");
         }

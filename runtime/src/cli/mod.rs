@@ -53,7 +53,7 @@ pub fn main() -> ExitCode {
             let output = Output::new(arguments.iter().any(|word| word == "--json"), command_name(&arguments));
             output::remark(text::printable(&error.to_string()));
             if output.is_json {
-                output::json(&Outcome::from(Error::invalid("arguments", error.to_string())));
+                let _ = output::json(&Outcome::from(Error::invalid("arguments", error.to_string())));
             }
             Status::InvalidInput
         }
@@ -86,7 +86,7 @@ fn execute(Cli { command, workspace, .. }: Cli, output: Output) -> Result<Status
         Command::Usage { since } => context()?.usage(since),
         Command::Classify(task) => {
             let classification = context()?.service.classify(task.into_request(None)?)?;
-            output.show(&classification, |sheet| operations::classification(sheet, &classification));
+            output.show(&classification, |sheet| operations::classification(sheet, &classification))?;
             Ok(SUCCESS)
         }
         Command::Completions { shell } => {

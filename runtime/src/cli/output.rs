@@ -25,7 +25,7 @@ impl Output {
         Self { is_json: wants_json || (FOR_PROGRAMS.contains(&command) && !io::stdout().is_terminal()) }
     }
 
-    pub fn show(self, value: &impl Serialize, draw: impl FnOnce(&mut Sheet)) {
+    pub fn show(self, value: &impl Serialize, draw: impl FnOnce(&mut Sheet)) -> io::Result<()> {
         if self.is_json { json(value) } else { painted(sheet_for(io::stdout(), draw)) }
     }
 
@@ -33,7 +33,8 @@ impl Output {
     pub fn refusal(self, outcome: &Outcome) -> Status {
         aside(|sheet| summary::bare(sheet, outcome));
         if self.is_json {
-            json(outcome);
+            // It has been said on stderr, and the exit code is a failure already.
+            let _ = json(outcome);
         }
         outcome.status
     }
@@ -51,20 +52,27 @@ fn sheet_for(stream: impl AsFd, draw: impl FnOnce(&mut Sheet)) -> Sheet {
     sheet
 }
 
-/// Writes to stdout as it is. A reader that has gone, such as `head`, wants no more.
+/// Writes to stdout as it is.
 pub fn data(text: impl Display) -> io::Result<()> {
-    write!(io::stdout(), "{text}")
-        .or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+    print(io::stdout(), text)
 }
 
 /// Writes to stdout, in colour if that is wanted there.
-pub fn painted(text: impl Display) {
-    let _ = write!(anstream::stdout(), "{text}");
+pub fn painted(text: impl Display) -> io::Result<()> {
+    print(anstream::stdout(), text)
 }
 
-pub fn json(value: &impl Serialize) {
-    if let Err(error) = data(harmless(&format!("{:#}\n", serde_json::json!(value)))) {
-        remark(format!("The result could not be printed: {error}\n"));
+pub fn json(value: &impl Serialize) -> io::Result<()> {
+    data(harmless(&format!("{:#}\n", serde_json::json!(value))))
+}
+
+fn print(mut stdout: impl Write, text: impl Display) -> io::Result<()> {
+    match write!(stdout, "{text}") {
+        // A reader that has gone, such as `head`, wants no more.
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(io::Error::new(error.kind(), format!("failed to write to stdout: {error}")))
+        }
+        _ => Ok(()),
     }
 }
 

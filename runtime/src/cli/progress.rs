@@ -5,7 +5,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anstream::{AutoStream, ColorChoice};
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Select, Sender};
 use jiff::Timestamp;
 use soluna::domain::event::Record;
 use soluna::domain::run::Run;
@@ -57,6 +57,12 @@ fn paint(inbox: &Receiver<Update>, has_board: bool) {
     let has_colour = AutoStream::choice(&io::stderr()) != ColorChoice::Never;
     let (mut board, mut drawn, mut has_news, mut is_open) = (None, String::new(), false, true);
     while is_open {
+        if board.is_none() {
+            // With no clock to keep running, sleeps until there is something to say.
+            let mut waiting = Select::new();
+            waiting.recv(inbox);
+            waiting.ready();
+        }
         let (columns, rows) = output::size(io::stderr()).unzip();
         // The last column stays free, since terminals differ on when a full line wraps.
         let width = columns.map(|columns| columns - 1);

@@ -25,14 +25,11 @@ impl Context {
     pub fn status(&self, StatusArgs { run, all, limit }: &StatusArgs) -> Result<Status> {
         if run.is_some() {
             let dossier = self.dossier(run.as_deref())?;
-            self.output.show(&dossier.json(), |sheet| {
-                summary::draw(sheet, &dossier);
-                dossier.receipt.draw(sheet.gap());
-            });
+            self.output.show(&dossier.json(), |sheet| summary::draw_in_full(sheet, &dossier, Timestamp::now()))?;
         } else {
             let workspace = (!all).then(|| self.service.workspace(None)).transpose()?;
             let listing = Listing::of(&self.service.store, workspace.as_deref(), *limit)?;
-            self.output.show(&listing, |sheet| listing.draw(sheet, Timestamp::now()));
+            self.output.show(&listing, |sheet| listing.draw(sheet, Timestamp::now()))?;
         }
         Ok(SUCCESS)
     }
@@ -43,10 +40,10 @@ impl Context {
             let scorecard = evidence::scorecard(&self.service.store, &self.service.find(run)?)?;
             output::data(output::harmless(&format!("{}\n", json!(scorecard))))?;
         } else if self.output.is_json {
-            output::json(&evidence::json(&self.dossier(run)?, *section));
+            output::json(&evidence::json(&self.dossier(run)?, *section))?;
         } else {
             let width = output::size(io::stdout()).map(|(columns, _)| columns);
-            output::painted(evidence::text(&self.dossier(run)?, *section, (!all).then_some(*page), width)?);
+            output::painted(evidence::text(&self.dossier(run)?, *section, (!all).then_some(*page), width)?)?;
         }
         Ok(SUCCESS)
     }
@@ -54,7 +51,7 @@ impl Context {
     pub fn usage(&self, since: Option<Date>) -> Result<Status> {
         let workspace = self.named_workspace()?;
         let totals = Totals::of(&self.service.store.summaries()?, workspace.as_deref(), since, &TimeZone::system());
-        self.output.show(&totals, |sheet| totals.draw(sheet));
+        self.output.show(&totals, |sheet| totals.draw(sheet))?;
         Ok(SUCCESS)
     }
 
@@ -79,7 +76,7 @@ impl Context {
         let path = path.display().to_string();
         self.output.show(&json!({"run_id": dossier.run.id, "path": path}), |sheet| {
             sheet.whole(&path);
-        });
+        })?;
         Ok(SUCCESS)
     }
 

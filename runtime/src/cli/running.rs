@@ -26,13 +26,13 @@ impl Context {
         let request = task.into_request(answer);
         let again = request.as_ref().ok().cloned();
         let outcome = request.and_then(|request| self.drive(|observer| self.service.run(request, observer)));
-        Ok(self.conclude(outcome, file.as_ref(), again))
+        self.conclude(outcome, file.as_ref(), again)
     }
 
     pub fn resume(&self, which: &Which, answer: Option<String>, result_file: Option<PathBuf>) -> Result<Status> {
         let file = result_file.map(|path| ResultFile::claim(path, None)).transpose()?;
         let outcome = self.drive(|observer| self.service.resume(which.run.as_deref(), answer.as_deref(), observer));
-        Ok(self.conclude(outcome, file.as_ref(), None))
+        self.conclude(outcome, file.as_ref(), None)
     }
 
     pub fn submit(&self, SubmitArgs { which, token, agent, answer, model, effort }: SubmitArgs) -> Result<Status> {
@@ -42,16 +42,16 @@ impl Context {
         };
         let submission = json!({"run": which.run, "token": token, "agent": agent, "answer": answer, "model": model, "effort": effort});
         let submission = schema::parse(submission, "arguments")?;
-        Ok(self.conclude(self.drive(|observer| self.service.submit(submission, observer)), None, None))
+        self.conclude(self.drive(|observer| self.service.submit(submission, observer)), None, None)
     }
 
     pub fn plan(&self, task: TaskArgs) -> Result<Status> {
         let request = task.into_request(None)?;
         let (task, classification) = match self.drive(|observer| self.service.plan(request, observer))? {
             Planned::Task(task, classification) => (task, classification),
-            Planned::Failed(outcome) => return Ok(self.present(&outcome)),
+            Planned::Failed(outcome) => return self.present(&outcome),
         };
-        self.output.show(&task, |sheet| operations::plan(sheet, &task, &classification));
+        self.output.show(&task, |sheet| operations::plan(sheet, &task, &classification))?;
         if self.output.is_json && output::can_ask() {
             output::aside(|sheet| operations::plan(sheet, &task, &classification));
         } else if !self.output.is_json && !task.packets.is_empty() {
@@ -87,12 +87,12 @@ impl Context {
             return Ok(Status::Cancelled);
         }
         let dossier = Dossier::open(store, &id)?;
-        self.output.show(&dossier.json(), |sheet| summary::draw(sheet, &dossier));
+        self.output.show(&dossier.json(), |sheet| summary::draw(sheet, &dossier))?;
         Ok(if dossier.standing.interrupted { Status::Blocked } else { dossier.standing.status })
     }
 
     pub fn cancel(&self, which: &Which) -> Result<Status> {
-        self.present(&self.signals.cancelling(|| self.service.cancel(which.run.as_deref()))?);
+        self.present(&self.signals.cancelling(|| self.service.cancel(which.run.as_deref()))?)?;
         Ok(SUCCESS)
     }
 
@@ -101,7 +101,7 @@ impl Context {
             output::hint("Comparing the tree and running the checks…");
         }
         let verification = self.signals.cancelling(|| self.service.verify(which.run.as_deref()))?;
-        self.output.show(&verification, |sheet| operations::verification(sheet, &verification));
+        self.output.show(&verification, |sheet| operations::verification(sheet, &verification))?;
         Ok(verification.status)
     }
 
@@ -118,16 +118,21 @@ impl Context {
 
     /// Delivers a result. If it has a question and a person is there to answer, the run goes on.
     /// `request` is for a question that comes before any run exists.
-    fn conclude(&self, outcome: Result<Outcome>, file: Option<&ResultFile>, request: Option<Request>) -> Status {
+    fn conclude(
+        &self,
+        outcome: Result<Outcome>,
+        file: Option<&ResultFile>,
+        request: Option<Request>,
+    ) -> Result<Status> {
         let outcome = outcome.unwrap_or_else(Outcome::from);
         let unwritten = file.and_then(|file| file.write(&outcome).err());
-        let status = self.present(&outcome);
+        let status = self.present(&outcome)?;
         if let Some(error) = unwritten {
             let advice = outcome.run_id.map(|id| format!(" `soluna status {id} --json` prints it again."));
             output::hint(&format!("The result is not in its file: {error}.{}", advice.unwrap_or_default()));
-            return if status == Status::Pass { Status::Blocked } else { status };
+            return Ok(if status == Status::Pass { Status::Blocked } else { status });
         }
-        let Some(answer) = self.ask(&outcome) else { return status };
+        let Some(answer) = self.ask(&outcome) else { return Ok(status) };
         let next = self.drive(|observer| match (&outcome.run_id, request) {
             (None, Some(request)) => self.service.run(Request { answer: Some(answer), ..request }, observer),
             (id, _) => self.service.resume(id.as_deref(), Some(&answer), observer),
@@ -146,18 +151,18 @@ impl Context {
         output::choose(&prompt, &question.options).map(ToString::to_string)
     }
 
-    fn present(&self, outcome: &Outcome) -> Status {
-        let Some(id) = &outcome.run_id else { return self.output.refusal(outcome) };
+    fn present(&self, outcome: &Outcome) -> Result<Status> {
+        let Some(id) = &outcome.run_id else { return Ok(self.output.refusal(outcome)) };
         // A dispatch is of use only whole, and a run that cannot be read back still has its result.
         let is_for_people = !self.output.is_json && outcome.dispatch.is_none();
         match is_for_people.then(|| Dossier::open(&self.service.store, id)) {
             Some(Ok(dossier)) => {
                 let dossier = dossier.ending_in(outcome.clone());
-                self.output.show(outcome, |sheet| summary::draw(sheet, &dossier));
+                self.output.show(outcome, |sheet| summary::draw(sheet, &dossier))?;
             }
-            _ => output::json(outcome),
+            _ => output::json(outcome)?,
         }
-        outcome.status
+        Ok(outcome.status)
     }
 }
 

@@ -17,10 +17,11 @@ pub struct Signals {
 impl Signals {
     pub fn catch() -> io::Result<Self> {
         let (cancel, are_fatal) = (Cancel::default(), Arc::new(AtomicBool::new(true)));
-        for signal in STOPS {
+        let stops: Vec<_> = STOPS.into_iter().filter(|&signal| signal != SIGHUP || !is_under_nohup()).collect();
+        for &signal in &stops {
             signal_hook::flag::register_conditional_default(signal, are_fatal.clone())?;
         }
-        let (mut signals, on_signal) = (signal_hook::iterator::Signals::new(STOPS)?, cancel.clone());
+        let (mut signals, on_signal) = (signal_hook::iterator::Signals::new(stops)?, cancel.clone());
         std::thread::spawn(move || signals.forever().for_each(|_| on_signal.request()));
         Ok(Self { cancel, are_fatal })
     }
@@ -33,4 +34,11 @@ impl Signals {
         self.are_fatal.store(!self.cancel.is_requested(), SeqCst);
         result
     }
+}
+
+/// Whether hang-ups were ignored when the process began. Only Linux can tell without unsafe code.
+fn is_under_nohup() -> bool {
+    let status = fs_err::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    ignored.is_some_and(|mask| mask & (1 << (SIGHUP - 1)) != 0)
 }

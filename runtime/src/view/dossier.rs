@@ -163,11 +163,23 @@ impl Dossier {
         let listed = |what: &str, paths: Vec<&RelPath>| {
             (!paths.is_empty()).then(|| format!("{what}: {}.", text::list(paths, 5)))
         };
+        let run = &self.run;
+        let latest: HashMap<_, _> = run
+            .checks
+            .iter()
+            .filter(|check| check.result.is_some())
+            .map(|check| (check.check.key(), (check.passed(), check.tree)))
+            .collect();
+        let has_old_pass = latest.values().any(|&(passed, tree)| passed && tree != run.tree);
+        let has_writer = run.running_workers().any(|id| run.workers[id].job.can_write());
         let notes = [
+            has_writer.then(|| "The edits of a worker that has not ended are not recorded yet.".into()),
+            (has_old_pass && !run.status().is_finished())
+                .then(|| "A check last passed before the latest change.".into()),
             details.escalated_to.as_ref().map(|model| format!("After failed repairs, the fixer was moved to {model}.")),
             listed("Tests or their configuration lost lines or gained skips", details.weakened_tests.iter().collect()),
             listed("Changed outside the scope, and put back", self.restored.iter().map(|file| &file.path).collect()),
-            listed("Installed dependencies changed", self.run.inspection.dependencies.iter().collect()),
+            listed("Installed dependencies changed", run.inspection.dependencies.iter().collect()),
         ];
         notes.into_iter().flatten().collect()
     }

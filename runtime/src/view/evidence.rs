@@ -219,7 +219,7 @@ fn routes(sheet: &mut Sheet, dossier: &Dossier) {
         let route = [format!("requested {}", step.actor.subject(run)), observed, runner.into()];
         headline(sheet, dossier, step, route.map(Line::from));
     }
-    dossier.receipt.draw(sheet.gap());
+    dossier.receipt.draw(sheet.gap(), dossier.receipt.remarks());
 }
 
 /// Who took a step, on what, and how it ended.

@@ -8,7 +8,7 @@ use crate::domain::receipt::Total;
 pub fn usd(usd: f64) -> String {
     match usd {
         0.0 => "$0".into(),
-        ..0.0001 => format!("${usd:.6}"),
+        ..0.000_05 => format!("${usd:.6}"),
         ..1.0 => format!("${usd:.4}"),
         _ => format!("${usd:.2}"),
     }

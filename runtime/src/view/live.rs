@@ -8,7 +8,7 @@ use super::dossier::Actor;
 use super::figures::{self, clock, plural};
 use super::sheet::Column::{Left, Right};
 use super::sheet::{Line, Sheet, Tone};
-use crate::domain::event::{Event, Record};
+use crate::domain::event::{Event, Purpose, Record};
 use crate::domain::path::RelPath;
 use crate::domain::run::Run;
 use crate::domain::schedule::PacketStatus;
@@ -58,12 +58,13 @@ pub fn news(run: &Run, record: &Record, has_board: bool) -> Option<Line> {
 }
 
 fn ending(run: &Run, actor: Actor, at: Timestamp) -> Line {
-    let (fate, took) = (actor.fate(run), figures::duration(at.duration_since(started(run, actor))));
-    let (word, detail) = match actor {
-        Actor::Worker(_) if fate.tone == Tone::Faint => (Line::from(fate.word), fate.detail),
-        Actor::Worker(_) => (fate.tone.paint(fate.word), fate.detail),
-        Actor::Check(_) => (fate.tone.paint(fate.word), actor.subject(run)),
-    };
+    let (mut fate, took) = (actor.fate(run), figures::duration(at.duration_since(started(run, actor))));
+    if matches!(actor, Actor::Check(id) if run.checks[id].purpose == Purpose::Baseline) && fate.tone == Tone::Bad {
+        // A check that fails before any work is done is usually why the task exists.
+        fate.tone = Tone::Faint;
+    }
+    let word = if fate.tone == Tone::Faint { Line::from(fate.word) } else { fate.tone.paint(fate.word) };
+    let detail = if matches!(actor, Actor::Check(_)) { actor.subject(run) } else { fate.detail };
     let detail = Tone::Faint.paint(text::headline(&detail, LONGEST));
     fate.tone.bullet() + name(run, actor) + Line::series([word + format!(" in {took}"), detail])
 }

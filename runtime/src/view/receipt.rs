@@ -75,7 +75,7 @@ impl Receipt {
         lines.chain([row("total".into(), String::new(), self.total, figures::cost(&self.total))]).collect()
     }
 
-    pub fn draw(&self, sheet: &mut Sheet) {
+    pub fn draw(&self, sheet: &mut Sheet, remarks: impl IntoIterator<Item = String>) {
         if self.lines.is_empty() {
             return;
         }
@@ -89,7 +89,7 @@ impl Receipt {
             Right("COST"),
         ];
         sheet.table(columns, self.rows().into_iter().map(|row| row.map(Line::from)));
-        for remark in self.remarks().into_iter().chain([self.basis()]) {
+        for remark in remarks.into_iter().chain([self.basis()]) {
             sheet.line(Tone::Faint.paint(remark));
         }
     }

@@ -32,6 +32,10 @@ impl Standing {
         Self { status, interrupted: status == Status::Running && !is_live(), undone }
     }
 
+    pub fn is_working(&self) -> bool {
+        matches!(self.status, Status::Running | Status::Dispatch) && !self.interrupted
+    }
+
     pub fn word(&self) -> String {
         match self {
             Self { interrupted: true, .. } => "INTERRUPTED".into(),
@@ -55,6 +59,11 @@ impl Standing {
 
 #[derive(Serialize)]
 pub struct Listing {
+    /// Of the latest run, which is what a command means when it names none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<Status>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_id: Option<RunId>,
     /// The newest first.
     pub runs: Vec<Entry>,
     /// How many more there are past the limit, and in other workspaces.
@@ -108,8 +117,10 @@ impl Listing {
         let mut runs = store.summaries()?;
         let stored = runs.len();
         runs.retain(|run| concerns(run, workspace));
+        let (status, run_id) = runs.iter().find(|run| !run.plan_only).map(|run| (run.status, run.id.clone())).unzip();
         let (older, elsewhere) = (runs.len().saturating_sub(limit), stored - runs.len());
-        Ok(Self { runs: runs.into_iter().take(limit).map(|run| Entry::of(store, run)).collect(), older, elsewhere })
+        let runs = runs.into_iter().take(limit).map(|run| Entry::of(store, run)).collect();
+        Ok(Self { status, run_id, runs, older, elsewhere })
     }
 
     pub fn draw(&self, sheet: &mut Sheet, now: Timestamp) {
@@ -152,9 +163,12 @@ pub fn brief(service: &Service, run: Option<&str>) -> Result<Value> {
         let dossier = Dossier::open(&service.store, &service.find(run)?)?;
         return Ok(marked(dossier.outcome.brief(), dossier.standing));
     }
-    let runs = Listing::of(&service.store, Some(&service.workspace(None)?), 10)?.runs.into_iter().map(|run| {
+    let Listing { status, run_id, runs, .. } = Listing::of(&service.store, Some(&service.workspace(None)?), 10)?;
+    let runs = runs.into_iter().map(|run| {
         let goal = text::headline(&run.goal, 80);
         marked(json!({"status": run.standing.status, "run_id": run.run_id, "goal": goal}), run.standing)
     });
-    Ok(json!({"runs": runs.collect::<Vec<_>>()}))
+    let mut brief = run_id.map_or(json!({}), |id| json!({"status": status, "run_id": id}));
+    brief["runs"] = runs.collect();
+    Ok(brief)
 }

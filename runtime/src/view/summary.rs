@@ -1,7 +1,10 @@
 //! A run's result for a person with five seconds: the verdict, why, what changed, the cost, and what next.
 
+use jiff::Timestamp;
+
 use super::dossier::Dossier;
 use super::figures::plural;
+use super::live::Board;
 use super::sheet::Column::{Left, Right};
 use super::sheet::{Line, Sheet, Tone};
 use crate::domain::check::CheckStatus;
@@ -39,8 +42,17 @@ pub fn draw(sheet: &mut Sheet, dossier: &Dossier) {
         .field("Next", |sheet| next(sheet, dossier));
 }
 
+/// The summary, with the receipt's lines and whatever is at work.
+pub fn draw_in_full(sheet: &mut Sheet, dossier: &Dossier, now: Timestamp) {
+    draw(sheet, dossier);
+    dossier.receipt.draw(sheet.gap(), []);
+    if dossier.standing.is_working() {
+        Board::of(&dossier.run).draw(sheet.gap(), now, usize::MAX);
+    }
+}
+
 /// The verdict, the goal, and the reason for any verdict but a PASS.
-pub(super) fn heading(sheet: &mut Sheet, dossier: &Dossier) {
+fn heading(sheet: &mut Sheet, dossier: &Dossier) {
     let verdict = dossier.standing.tone().bullet() + dossier.standing.line() + "  ";
     sheet.item(verdict, Tone::Strong.paint(text::headline(&dossier.run.task.goal, 200)));
     sheet.indented(2, |sheet| {
@@ -75,9 +87,10 @@ fn criteria(sheet: &mut Sheet, dossier: &Dossier) {
     }
     sheet.some(MOST, rulings, |sheet, ruling| {
         let tone = if dossier.outcome.review.is_some() { ruling.status.into() } else { Tone::Faint };
-        sheet.item(tone.bullet(), text::headline(&ruling.criterion, 300));
+        let room = if ruling.status == Verdict::Pass { 130 } else { 400 };
+        sheet.item(tone.bullet(), text::headline(&ruling.criterion, room));
         if !ruling.evidence.is_empty() {
-            sheet.item("  ", Tone::Faint.paint(text::headline(&ruling.evidence, 300)));
+            sheet.item("  ", Tone::Faint.paint(text::headline(&ruling.evidence, room)));
         }
     });
     if let Some(caveat) = dossier.caveat() {
@@ -137,6 +150,7 @@ pub(super) fn files(sheet: &mut Sheet, dossier: &Dossier, most: usize) {
     });
     sheet.table([Left(""), Right(""), Right(""), Left("")], rows);
     match dossier.run.files.all().len() {
+        0 if dossier.run.state.is_active() => sheet.line("None recorded so far"),
         0 => sheet.line("None changed"),
         count if count > most => sheet.line(Tone::Faint.paint(format!("{} in all", plural(count, "file")))),
         _ => sheet,
@@ -145,11 +159,11 @@ pub(super) fn files(sheet: &mut Sheet, dossier: &Dossier, most: usize) {
 
 fn next(sheet: &mut Sheet, dossier: &Dossier) {
     let Dossier { run, outcome, standing, .. } = dossier;
-    let is_working = matches!(standing.status, Status::Running | Status::Dispatch) && !standing.interrupted;
+
     let mut offer = |command: String, purpose: &str| {
         sheet.whole(Tone::Accent.paint(command).padded(38) + "  " + Tone::Faint.paint(purpose));
     };
-    if is_working {
+    if standing.is_working() {
         return offer(format!("soluna watch {}", run.id), "follow it");
     }
     match (&outcome.question, &outcome.next) {
@@ -164,7 +178,7 @@ fn next(sheet: &mut Sheet, dossier: &Dossier) {
     } else {
         offer(format!("soluna evidence {}", run.id), "see what happened");
     }
-    if !run.undone && !run.files.changed.is_empty() {
+    if !run.undone && (standing.interrupted || !run.files.changed.is_empty()) {
         offer(format!("soluna undo {}", run.id), "revert its changes");
     }
 }

@@ -142,8 +142,7 @@ fn dearest_first(tallies: &BTreeMap<String, Tally>) -> Vec<(String, &Tally)> {
 
 /// The end of a name, which is what tells two paths apart, in a column of one width for every table.
 fn tail(name: &str) -> String {
-    match name.chars().count() {
-        ..=WIDEST_NAME => format!("{name:WIDEST_NAME$}"),
-        length => ['…'].into_iter().chain(name.chars().skip(length + 1 - WIDEST_NAME)).collect(),
-    }
+    let end = &name[name.ceil_char_boundary(name.len().saturating_sub(WIDEST_NAME - 1))..];
+    let shown = if end == name { name.into() } else { format!("…{}", &end[end.find('/').unwrap_or(0)..]) };
+    format!("{shown:WIDEST_NAME$}")
 }

@@ -1,5 +1,6 @@
 //! `status`, `evidence`, `watch` and `clean` without a terminal, and which stream gets what.
 
+use soluna_tests::binaries;
 use soluna_tests::prelude::*;
 
 use crate::answer;
@@ -45,6 +46,7 @@ fn a_run_whose_controller_died_is_marked() {
     gate.wait_for(1);
     let watching = lab.soluna(&["watch"]).start();
     assert_eq!(runs(&lab, &[])[0]["interrupted"], false);
+    assert_eq!(lab.soluna(&["status", "--json"]).outcome().json()["status"], "RUNNING");
 
     drop(running);
 
@@ -176,6 +178,37 @@ fn a_result_file_is_tried_before_anything_is_spent() {
 }
 
 #[test]
+fn a_run_under_nohup_outlives_its_terminal() {
+    let gate = Gate::new();
+    let lab = passing([gate.hold()]);
+    let mut nohup = lab.command("nohup", &[binaries::soluna().to_str().unwrap(), "run", "--packet", "-"]);
+    let running = nohup.input(answer::task().to_string()).start();
+    gate.wait_for(1);
+
+    running.signal(Signal::HUP);
+    gate.open();
+
+    running.wait().expect(0);
+}
+
+#[test]
+fn an_unfinished_run_does_not_pass_off_old_checks_as_current() {
+    let lab = answer::lab();
+    lab.project.write("answer.txt", "42\n");
+    let gate = Gate::new();
+    lab.model.on(Executor, [write("answer.txt", "broken"), gate.hold()]);
+    let running = lab.run_command(&answer::task()).start();
+    gate.wait_for(1);
+    let status = || lab.soluna(&["status", "2"]).outcome().stdout;
+    assert_in_order(&status(), &["RUNNING", "None recorded so far", "not recorded yet", "soluna watch", "so far"]);
+
+    lab.soluna(&["cancel"]).outcome().expect(0);
+
+    running.wait().expect(130);
+    assert_in_order(&status(), &["CANCELLED", "No reviewer has ruled", "last passed before the latest change"]);
+}
+
+#[test]
 fn errors_are_json_where_results_are() {
     let lab = Lab::new();
     for (line, is_json) in [
@@ -190,6 +223,8 @@ fn errors_are_json_where_results_are() {
         assert_eq!(outcome.stdout.contains("\"status\": \"INVALID_INPUT\""), is_json, "{line}");
     }
     lab.soluna(&["status"]).outcome().expect(0).says("No runs yet");
+    let to_full_disk = format!("'{}' status > /dev/full", binaries::soluna().display());
+    lab.command("sh", &["-c", &to_full_disk]).outcome().expect(20).says("failed to write to stdout");
     assert!(!lab.state_dir().exists());
 }
 

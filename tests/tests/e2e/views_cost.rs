@@ -53,7 +53,7 @@ total                             4  1,800,000  850,000  37,000  $0.2780
 ";
     assert_in_order(
         &text,
-        &["moved to gpt-6.2-sol", table, "Estimate: the same tokens at gpt-6.2-sol's price are $2.3", "late 2026"],
+        &["moved to gpt-6.2-sol", "Estimate: the same tokens at gpt-6.2-sol's price are $2.3", table, "late 2026"],
     );
     lab.soluna(&["evidence", "--section", "routes"])
         .outcome()

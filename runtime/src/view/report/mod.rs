@@ -12,6 +12,7 @@ use self::timeline::Timeline;
 use super::dossier::{Actor, Dossier, FileChange};
 use super::sheet::Tone;
 use super::{figures, operations, status, summary};
+use crate::domain::check::CheckStatus;
 use crate::domain::outcome::CheckOutcome;
 use crate::domain::review::Ruling;
 use crate::domain::run::ReviewRun;
@@ -20,7 +21,8 @@ use crate::text;
 /// Browsers slow down on more lines than these. The evidence has them all.
 const MOST_LINES: usize = 20_000;
 const MOST_LINES_OF_A_FILE: usize = 2000;
-/// A diff that is longer starts folded.
+/// A list with more items, or a diff with more lines, starts folded.
+const MOST_UNFOLDED: usize = 6;
 const LONGEST_UNFOLDED: usize = 300;
 
 #[derive(Template)]
@@ -47,7 +49,12 @@ pub fn html(dossier: &Dossier) -> String {
 
 impl Page<'_> {
     fn is_unfolded(&self) -> bool {
-        self.files.iter().map(|(_, shown)| shown).sum::<usize>() <= LONGEST_UNFOLDED
+        self.files.len() <= MOST_UNFOLDED
+            && self.files.iter().map(|(_, shown)| shown).sum::<usize>() <= LONGEST_UNFOLDED
+    }
+
+    fn failed_checks(&self) -> usize {
+        self.dossier.outcome.checks.iter().filter(|check| check.status != CheckStatus::Passed).count()
     }
 
     fn tone_of(&self, ruling: &Ruling) -> Tone {
