@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -11,6 +12,7 @@ use crossbeam_channel::{Sender, select};
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::cancel::Cancel;
+use crate::env::Env;
 
 /// How long a stopped child has between SIGTERM and SIGKILL, and how long its pipes may outlast it.
 const GRACE: Duration = Duration::from_millis(500);
@@ -91,6 +93,17 @@ pub fn supervise(
         }
     }
     Ok(end)
+}
+
+/// `env` for a program that runs outside the sandbox: without the directories on PATH, such as that of an
+/// activated venv, in which a worker in `workspace` could plant another.
+pub fn out_of_reach(env: &Env, workspace: &Path) -> Env {
+    let is_inside = |above: &Path| above.canonicalize().is_ok_and(|real| real.starts_with(workspace));
+    let is_safe = |directory: &&str| directory.starts_with('/') && !Path::new(directory).ancestors().any(is_inside);
+    let safe: Vec<_> = env.get("PATH").unwrap_or_default().split(':').filter(is_safe).collect();
+    let mut env = env.clone();
+    env.set("PATH", safe.join(":"));
+    env
 }
 
 /// What a short, trusted command printed.

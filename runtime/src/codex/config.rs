@@ -1,9 +1,10 @@
 //! What Soluna takes from the user's own Codex settings and environment.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::policy;
 
@@ -12,6 +13,15 @@ use crate::policy;
 pub struct UserConfig {
     pub sandbox_workspace_write: WorkspaceWrite,
     model_providers: BTreeMap<String, Provider>,
+    default_permissions: String,
+    permissions: BTreeMap<String, Permissions>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct Permissions {
+    extends: String,
+    filesystem: BTreeMap<String, Value>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -35,6 +45,24 @@ impl UserConfig {
     pub fn read(home: &Path) -> Self {
         let value = policy::read_toml(&home.join("config.toml")).ok();
         value.and_then(|value| serde_json::from_value(value).ok()).unwrap_or_default()
+    }
+
+    /// The paths and patterns that the user's default profile denies. Relative ones are below the workspace.
+    pub fn denials(&self) -> Vec<PathBuf> {
+        let first = self.permissions.get(&self.default_permissions);
+        let lineage = std::iter::successors(first, |profile| self.permissions.get(&profile.extends));
+        let denies = |permit: &Value| permit == "deny" || permit == "none";
+        let mut denied = Vec::new();
+        for (key, entry) in lineage.take(self.permissions.len()).flat_map(|profile| &profile.filesystem) {
+            let base = match key.as_str() {
+                ":workspace_roots" | ":project_roots" => Path::new(""),
+                special if special.starts_with(':') => continue,
+                path => Path::new(path),
+            };
+            let below = entry.as_object().into_iter().flatten().filter(|(_, permit)| denies(permit));
+            denied.extend(below.map(|(path, _)| base.join(path)).chain(denies(entry).then(|| base.to_owned())));
+        }
+        denied
     }
 
     /// The variables that reach Codex itself and no command.

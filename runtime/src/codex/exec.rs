@@ -118,10 +118,10 @@ impl Codex {
         command.arg("--output-schema").arg(&launch.schema_file).arg("-o").arg(&launch.answer_file);
         command.args(DISABLED_FEATURES.iter().flat_map(|feature| ["--disable", feature]));
 
-        let profile = launch.profile.define(&mut command);
+        let profile = launch.profile.define(&mut command, self.config.private_variables());
         let off = || InlineTable::from_iter([("enabled", false)]);
         let servers = InlineTable::from_iter(launch.servers.iter().map(|name| (name, off())));
-        let settings: [(&str, toml_edit::Value); 12] = [
+        let settings: [(&str, toml_edit::Value); 11] = [
             ("default_permissions", profile.into()),
             ("model_reasoning_effort", launch.route.effort.as_str().into()),
             ("approval_policy", "never".into()),
@@ -133,7 +133,6 @@ impl Codex {
             ("allow_login_shell", false.into()),
             ("notify", Array::new().into()),
             ("mcp_servers", servers.into()),
-            ("shell_environment_policy.exclude", Array::from_iter(self.config.private_variables()).into()),
         ];
         for (key, value) in settings {
             configure(&mut command, key, value);

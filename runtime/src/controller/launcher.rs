@@ -17,7 +17,7 @@ use crate::domain::worker::Failure;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::policy::{ContextLimits, Policy};
-use crate::process::End;
+use crate::process::{self, End};
 use crate::store::pulsar;
 
 /// Toolchains that cannot work with a read-only cache, and the private directory that each gets.
@@ -45,6 +45,8 @@ pub struct Launcher {
     writable: Vec<PathBuf>,
     cache: PathBuf,
     most_access: Access,
+    /// The first directory on every PATH.
+    pinned: PathBuf,
     search_path: String,
 }
 
@@ -58,7 +60,7 @@ impl Launcher {
         env: &Env,
     ) -> Result<Self> {
         let named = settings.overrides.codex.as_deref().or(caller.codex.as_deref().filter(|path| path.is_file()));
-        let codex = Codex::locate(named, env)?;
+        let codex = Codex::locate(named, &process::out_of_reach(env, workspace))?;
         let cache = dirs.cache.join(Digest::of(workspace.as_os_str().as_encoded_bytes()).prefix());
         dirs::create_private(&cache)?;
         dirs::create_private(&dirs.state)?;
@@ -73,27 +75,29 @@ impl Launcher {
         let temp = fs_err::canonicalize("/tmp")?;
         let mut base = Profile::bare(workspace, network);
         base.shared_temp = grants.shared_temp && caller.may_write(&temp);
-        base.env = env.only(policy.sandbox.env.iter().map(String::as_str));
+        base.granted = env.only(policy.sandbox.env.iter().map(String::as_str));
         for (path, permit) in &caller.paths {
             if *permit == Permit::Deny || (*permit == Permit::Read && path.starts_with(workspace) && path != workspace)
             {
                 base.permit(path, *permit);
             }
         }
-        caller.denied_patterns.iter().for_each(|pattern| base.deny_pattern(pattern));
+        let expand = |path: &Path| path.strip_prefix("~").map_or(workspace.join(path), |rest| dirs.home.join(rest));
+        caller.denied_patterns.iter().for_each(|pattern| base.deny(pattern.as_ref()));
+        grants.denied.iter().for_each(|pattern| base.deny(&expand(pattern)));
         let private =
             [codex.home.join("auth.json"), dirs.home.join(".ssh"), dirs.home.join(".aws"), dirs.state.clone()];
         for path in &private {
             base.permit(path, Permit::Deny);
         }
 
-        let expand = |path: &String| {
-            path.strip_prefix("~/").map_or(path.into(), |rest| dirs.home.join(rest)).canonicalize().ok()
-        };
-        let granted = policy.sandbox.writable.iter().chain(grants.writable).filter_map(expand);
+        let granted = policy.sandbox.writable.iter().chain(grants.writable);
+        let granted = granted.filter_map(|path| expand(path.as_ref()).canonicalize().ok());
         let writable: Vec<_> = granted.filter(|path| caller.may_write(path)).collect();
         // What decides a later run's permissions must stay out of reach, wherever it lies.
-        for path in [&dirs.config, &dirs.data, &codex.home.join("config.toml"), &temp.join(pulsar::parent_name())] {
+        let pinned = codex.pin_programs(&dirs.cache.join("pinned"))?;
+        let codex_config = codex.home.join("config.toml");
+        for path in [&dirs.config, &dirs.data, &pinned, &codex_config, &temp.join(pulsar::parent_name())] {
             if writable.iter().map(PathBuf::as_path).chain([workspace, &temp]).any(|root| path.starts_with(root)) {
                 base.permit(path, Permit::Read);
             }
@@ -107,6 +111,7 @@ impl Launcher {
             writable,
             cache,
             most_access: caller.access,
+            pinned,
             search_path,
         })
     }
@@ -125,8 +130,8 @@ impl Launcher {
             .iter()
             .flat_map(|directory| PROJECT_BINS.map(|bin| directory.join(bin)))
             .filter(|bin| bin.is_dir());
-        let bins: Vec<_> =
-            bins.map(|bin| bin.to_string_lossy().into_owned()).chain([self.search_path.clone()]).collect();
+        let bins = [self.pinned.clone()].into_iter().chain(bins).map(|bin| bin.to_string_lossy().into_owned());
+        let bins: Vec<_> = bins.chain([self.search_path.clone()]).collect();
         profile.env.set("PATH", bins.join(":"));
         if profile.access == Access::WorkspaceWrite {
             for path in &self.writable {

@@ -36,7 +36,10 @@ pub struct Index {
 
 impl Git {
     pub fn new(root: &Path, env: &Env) -> Self {
-        Self { env: env.only(["PATH", "HOME", "XDG_CONFIG_HOME"]), root: root.to_owned() }
+        Self {
+            env: crate::process::out_of_reach(env, root).only(["PATH", "HOME", "XDG_CONFIG_HOME"]),
+            root: root.to_owned(),
+        }
     }
 
     /// Empty where there is no repository, in which case Soluna saves every file itself.
