@@ -96,7 +96,7 @@ impl Controller<'_> {
         let (id, timeout_s) = (run.checks.len(), run.settings.limits.check_timeout_s);
         let mut fences = self.workspace.fences(run);
         let profile = launcher.check_profile(&run.settings, &check, &mut fences);
-        self.workspace.freshen(run.files.all().into_keys());
+        self.workspace.freshen(run);
         self.record(Event::CheckStarted { check: check.clone(), purpose, fences })?;
 
         let (sender, cancel) = (self.sender.clone(), self.children.clone());

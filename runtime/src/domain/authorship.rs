@@ -141,7 +141,7 @@ impl Run {
         } else if window.checks && !self.has_written {
             // No worker has had a say yet in what the checks write.
             is_output || is_built(delta) || !delta.is_change()
-        } else if !is_new && self.scope.protects(path) {
+        } else if self.scope.protects(path) && (!is_new || (kinds::is_source(path) && !window.checks)) {
             false
         } else if is_built(delta) {
             delta.is_change() || window.checks

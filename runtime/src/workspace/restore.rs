@@ -6,12 +6,14 @@ use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
+use jiff::Timestamp;
 use rustix::fs::{self as at, AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 use serde::Serialize;
 
+use super::tree::Origin;
 use super::{Workspace, file};
 use crate::codex::sandbox::PLACEHOLDERS;
 use crate::dirs;
@@ -19,6 +21,7 @@ use crate::domain::digest::Digest;
 use crate::domain::files::{Delta, Entry, Kind};
 use crate::domain::kinds;
 use crate::domain::path::RelPath;
+use crate::domain::run::Run;
 use crate::store::Versions;
 
 const TEMPORARY: &str = ".soluna-restoring";
@@ -76,18 +79,34 @@ impl Workspace {
         }
     }
 
-    /// Gives a new mtime to each file that kept an old one, or a build would take its output for current.
-    pub fn freshen<'a>(&self, paths: impl Iterator<Item = &'a RelPath>) {
-        let backdated = |path: &&RelPath| {
-            self.state.tree.get(path).and_then(|file| file.stat).is_some_and(|stat| stat.modified < stat.changed)
-        };
-        for path in paths.filter(backdated) {
+    /// Makes build tools, which go by mtimes, build again what the workers of `run` have touched:
+    /// a file that kept an old mtime gets a new one, and a binary that a worker built an old one.
+    pub fn freshen(&self, run: &Run) {
+        let nanoseconds = |moment: Timestamp| moment.as_nanosecond() as i64;
+        let writers = run.workers.iter().filter(|worker| worker.job.can_write());
+        let spans: Vec<_> =
+            writers.filter_map(|worker| Some(nanoseconds(worker.started)..=nanoseconds(worker.ended?))).collect();
+        for (path, file) in self.state.tree.files() {
+            // Any other file would then look like something that the check wrote.
+            let may_be_input = || {
+                file.origin != Origin::Untracked || (kinds::is_source(&path) && !run.files.strays.contains_key(&path))
+            };
+            let time = match file.stat.filter(|stat| spans.iter().any(|span| span.contains(&stat.changed))) {
+                // Some tools take the epoch itself for no time at all.
+                Some(_) if file.entry.kind == Kind::Binary && run.files.by_products.contains_key(&path) => {
+                    SystemTime::UNIX_EPOCH + Duration::from_secs(86_400)
+                }
+                Some(stat) if stat.modified < stat.changed && may_be_input() && !run.files.users.contains(&path) => {
+                    SystemTime::now()
+                }
+                _ => continue,
+            };
             let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
             let opened = self
-                .open_parent(path, false)
-                .and_then(|parent| Ok(at::openat(parent, name(path), flags, Mode::empty())?));
+                .open_parent(&path, false)
+                .and_then(|parent| Ok(at::openat(parent, name(&path), flags, Mode::empty())?));
             // A symlink has no build output of its own.
-            let _ = opened.and_then(|file| File::from(file).set_modified(SystemTime::now()));
+            let _ = opened.and_then(|file| File::from(file).set_modified(time));
         }
     }
 
