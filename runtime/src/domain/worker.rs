@@ -214,6 +214,8 @@ impl Failure {
     pub fn from_message(message: String) -> Self {
         let lower = message.to_lowercase();
         let known = WORDINGS.iter().find(|(_, phrases)| phrases.iter().any(|phrase| lower.contains(phrase)));
+        // Codex passes on the bare body of a refused request only, whatever that body says.
+        let known = known.filter(|(kind, _)| *kind != FailureKind::Passing || !message.starts_with('{'));
         Self::new(known.map_or(FailureKind::Rejected, |(kind, _)| *kind), message)
     }
 

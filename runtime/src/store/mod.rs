@@ -97,8 +97,9 @@ impl Store {
         Ok(summaries)
     }
 
+    /// From the events if `run.json` is missing or damaged, or an older run would pass for the latest.
     pub fn summary(&self, id: &str) -> Result<Summary> {
-        read_summary(&self.directory(id))
+        read_summary(&self.directory(id)).or_else(|_| Ok(Summary::of(&self.read(id)?)))
     }
 
     /// The run whose id has `part` in it; without one, the latest run of `workspace` or a directory above it.
