@@ -35,3 +35,10 @@ pub fn fix() -> [Step; 2] {
 pub fn wrong_fix(answer: &str) -> [Step; 2] {
     [write("answer.txt", answer), done(&["answer.txt"])]
 }
+
+/// What the lab's only run has written to one of its logs so far. Nothing, before there is a run.
+pub fn log(lab: &Lab, name: &str) -> String {
+    let runs = std::fs::read_dir(lab.state_dir().join("runs")).into_iter().flatten().flatten();
+    let logs = runs.filter_map(|run| std::fs::read(run.path().join(format!("{name}.jsonl"))).ok());
+    logs.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect()
+}
