@@ -56,6 +56,12 @@ pub struct Install {
     /// Take that hook out
     #[arg(long)]
     pub no_hooks: bool,
+    /// Register the agent roles that the native backend needs [default]
+    #[arg(long, overrides_with = "no_roles")]
+    pub roles: bool,
+    /// Leave the roles out, which makes every request of a Codex session shorter
+    #[arg(long)]
+    pub no_roles: bool,
     #[command(flatten)]
     pub source: Source,
     #[command(flatten)]

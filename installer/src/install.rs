@@ -5,11 +5,11 @@ use soluna::codex::Codex;
 use soluna::text::list;
 
 use crate::cli::{self, Hosts, Install};
-use crate::codex::{self, Extras};
+use crate::codex;
 use crate::disk::{self, Node};
 use crate::plan::Plan;
 use crate::programs::Programs;
-use crate::receipt::Receipt;
+use crate::receipt::{Extras, Receipt};
 use crate::site::Site;
 use crate::ui::Questions;
 use crate::{VERSION, dsh, files, policy};
@@ -89,19 +89,20 @@ fn choose(plan: &Plan, codex: &Codex, options: &Install, named: Option<Hosts>) -
         };
     }
     if hosts.codex {
-        let record = before.codex.get(&codex::recorded_home(plan, codex));
+        let last = before.codex.get(&codex::recorded_home(plan, codex)).map(|record| record.extras);
         let decide = |flag: Option<bool>, earlier: Option<bool>, question| {
             flag.or(earlier).map_or_else(|| questions.confirm(question, false), Ok)
         };
         choices.codex = Some(Extras {
+            roles: cli::either(options.roles, options.no_roles).unwrap_or(last.is_none_or(|last| last.roles)),
             commander: decide(
                 cli::either(options.commander, options.no_commander),
-                record.map(|record| record.commander),
+                last.map(|last| last.commander),
                 "Make Sol the default model in Codex?",
             )?,
             hooks: decide(
                 cli::either(options.hooks, options.no_hooks),
-                record.map(|record| record.hooks),
+                last.map(|last| last.hooks),
                 "Add a hook that tells a new session about an unfinished run?",
             )?,
         });

@@ -31,13 +31,20 @@ pub struct Receipt {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CodexRecord {
-    pub commander: bool,
-    pub hooks: bool,
+    pub extras: Extras,
     pub settings: Ledger<Place, Toml>,
     /// `config.toml` without Soluna, if there would be one.
     pub prior_config: Option<String>,
     /// The SHA-256 of `config.toml` as installed. While it holds, `prior_config` is exact.
     pub installed_config: String,
+}
+
+/// The optional parts of an installation into Codex.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Extras {
+    pub commander: bool,
+    pub hooks: bool,
+    pub roles: bool,
 }
 
 #[derive(Serialize, Deserialize)]

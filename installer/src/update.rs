@@ -25,6 +25,8 @@ pub fn install_release(options: &Install) -> Result<ExitCode> {
         ("--no-commander", options.no_commander),
         ("--hooks", options.hooks),
         ("--no-hooks", options.no_hooks),
+        ("--roles", options.roles),
+        ("--no-roles", options.no_roles),
     ]);
     let profiles = options.profiles.iter().map(|name| format!("--profile={name}"));
     hand_over(&options.source, options.hosts, options.care, extras.chain(profiles))

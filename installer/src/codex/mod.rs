@@ -14,20 +14,13 @@ use crate::disk::{self, Tree};
 use crate::files::{self, UserFile};
 use crate::ledger::Deleted;
 use crate::plan::Plan;
-use crate::receipt::CodexRecord;
+use crate::receipt::Extras;
 use crate::site::Site;
 use crate::{assets, toml_text::TomlText};
 
 /// Of the marketplace, the plugin, its server and its skill.
 pub const NAME: &str = "soluna";
 pub const PLUGIN_ID: &str = "soluna@soluna";
-
-/// The optional parts of an installation.
-#[derive(Clone, Copy)]
-pub struct Extras {
-    pub commander: bool,
-    pub hooks: bool,
-}
 
 /// The Codex on PATH, for a recorded `home` that need not be the current one.
 pub fn locate(site: &Site, home: &Path) -> Result<Codex> {
@@ -55,9 +48,8 @@ pub fn recorded_home(plan: &Plan, codex: &Codex) -> PathBuf {
 pub fn install(plan: &mut Plan, current: &Codex, extras: Option<Extras>, sol: &str) -> Result<()> {
     let current_home = recorded_home(plan, current);
     plan.after.codex.retain(|home, _| home.exists());
-    if let Some(Extras { commander, hooks }) = extras {
-        let record = plan.after.codex.entry(current_home.clone()).or_default();
-        (record.commander, record.hooks) = (commander, hooks);
+    if let Some(extras) = extras {
+        plan.after.codex.entry(current_home.clone()).or_default().extras = extras;
     }
     let mut homes = Vec::new();
     for home in plan.after.codex.keys() {
@@ -78,10 +70,10 @@ fn install_into(plan: &mut Plan, codex: Codex, marketplace: &Tree, sol: &str, de
     let path = config_file(&codex.home);
     let config = UserFile::read(&path)?;
     let record = plan.after.codex.entry(codex.home.clone()).or_default();
-    if record.settings.is_empty() {
+    if record.settings.is_empty() && record.extras.roles {
         refuse_rival_roles(&codex.home)?;
     }
-    let wanted = wanted(plan.site, record, sol)?;
+    let wanted = wanted(plan.site, record.extras, sol)?;
     let Edited { text, spared } =
         settings::merge(config.text.as_deref(), record, &wanted, deleted).with_context(|| cannot_edit(&path))?;
 
@@ -115,12 +107,15 @@ pub fn uninstall(plan: &mut Plan) -> Result<()> {
     files::uninstall(plan, &plan.site.marketplace())
 }
 
-fn wanted(site: &Site, record: &CodexRecord, sol: &str) -> Result<Wanted> {
-    let mut wanted = Wanted::new(&site.marketplace())?;
-    if record.commander {
+fn wanted(site: &Site, extras: Extras, sol: &str) -> Result<Wanted> {
+    let mut wanted = Wanted::new(&site.marketplace());
+    if extras.roles {
+        wanted.roles(&site.marketplace())?;
+    }
+    if extras.commander {
         wanted.default_model(sol);
     }
-    if record.hooks {
+    if extras.hooks {
         wanted.session_hook(&shell_words::join([&site.runtime().to_string_lossy(), "hook"]));
     }
     Ok(wanted)

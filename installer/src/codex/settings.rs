@@ -17,19 +17,21 @@ use crate::{assets, disk};
 pub struct Wanted(Vec<(Place, Toml, Claim)>);
 
 impl Wanted {
-    pub fn new(marketplace: &Path) -> Result<Self> {
-        let path = |path: &Path| Toml::of(path.to_string_lossy().as_ref());
-        let mut settings = vec![
+    pub fn new(marketplace: &Path) -> Self {
+        Self(vec![
             (Place::new(&["marketplaces", NAME], "source_type"), Toml::of("local"), Claim::Name),
             (Place::new(&["marketplaces", NAME], "source"), path(marketplace), Claim::Name),
             (switch(), Toml::of(true), Claim::Switch),
-        ];
+        ])
+    }
+
+    pub fn roles(&mut self, marketplace: &Path) -> Result<()> {
         for role in assets::roles()? {
             let table = ["agents", &role.name];
-            settings.push((Place::new(&table, "description"), Toml::of(&role.description), Claim::Name));
-            settings.push((Place::new(&table, "config_file"), path(&marketplace.join(&role.file)), Claim::Name));
+            self.0.push((Place::new(&table, "description"), Toml::of(&role.description), Claim::Name));
+            self.0.push((Place::new(&table, "config_file"), path(&marketplace.join(&role.file)), Claim::Name));
         }
-        Ok(Self(settings))
+        Ok(())
     }
 
     pub fn default_model(&mut self, model: &str) {
@@ -41,6 +43,10 @@ impl Wanted {
         let group = InlineTable::from_iter([("hooks", Array::from_iter([handler]))]);
         self.0.push((Place::new(&["hooks"], "SessionStart").element_with(command), Toml::of(group), Claim::Name));
     }
+}
+
+fn path(path: &Path) -> Toml {
+    Toml::of(path.to_string_lossy().as_ref())
 }
 
 /// Turns the plugin on or off.

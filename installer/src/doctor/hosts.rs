@@ -92,7 +92,9 @@ fn examine_codex_home(report: &mut Report, site: &Site, codex: &Codex, record: &
         roles.iter().map(|role| &role.name).filter(|name| !shown.contains(&format!("{name}: "))).collect();
     report.add(
         "codex agents",
-        if missing.is_empty() {
+        if !record.extras.roles {
+            ok("left out on request, so there is no native backend")
+        } else if missing.is_empty() {
             ok(format!("all {} roles are offered", roles.len()))
         } else {
             warn(

@@ -101,6 +101,10 @@ fn the_extras_are_remembered_until_they_are_declined() {
     lab.succeed(&["install", "--no-commander", "--no-hooks"]);
 
     assert_eq!(lab.config(), plain);
+    lab.succeed(&["install", "--no-roles"]);
+    assert_eq!(lab.install().settings()["agents"], json!({"max_threads": 3, "mine": {"description": "Mine"}}));
+    lab.succeed(&["install", "--roles"]);
+    assert_eq!(lab.config(), plain);
 }
 
 #[test]

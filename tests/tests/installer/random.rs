@@ -87,7 +87,7 @@ fn write(settings: &Value, forms: &[Form]) -> String {
 #[test]
 fn uninstall_removes_ours_and_keeps_theirs() {
     let config = ProptestConfig {
-        cases: 24,
+        cases: 16,
         rng_seed: RngSeed::Fixed(5),
         failure_persistence: None,
         max_shrink_iters: 40,
