@@ -140,7 +140,9 @@ impl Step for FileChange {
         if old == new {
             return format!("Reset the permissions of {path}");
         }
-        TextDiff::from_lines(&old, &new).unified_diff().header(name(&self.before), name(&self.after)).to_string()
+        // Without context, since a neighbouring line of a config may hold a credential.
+        let diff = TextDiff::from_lines(&old, &new);
+        diff.unified_diff().context_radius(0).header(name(&self.before), name(&self.after)).to_string()
     }
 
     fn apply(&self) -> Result<()> {
