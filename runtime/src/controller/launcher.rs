@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use crate::caller::Caller;
@@ -34,10 +35,11 @@ const CACHES: [(&str, &str); 8] = [
 const BYTECODE: &str = "python";
 const PROJECT_BINS: [&str; 3] = [".venv/bin", "venv/bin", "node_modules/.bin"];
 
+type Servers = Result<Vec<String>, String>;
+
 pub struct Launcher {
     pub codex: Codex,
-    /// The MCP servers to switch off in a worker.
-    pub servers: Vec<String>,
+    servers: LazyLock<Servers, Box<dyn FnOnce() -> Servers + Send>>,
     pub context: ContextLimits,
     /// What every process gets.
     base: Profile,
@@ -64,7 +66,10 @@ impl Launcher {
         let cache = dirs.cache.join(Digest::of(workspace.as_os_str().as_encoded_bytes()).prefix());
         dirs::create_private(&cache)?;
         dirs::create_private(&dirs.state)?;
-        let servers = codex.servers(workspace)?;
+        // Codex takes a while to list them, and nothing needs them before the first worker.
+        let (lister, root) = (codex.clone(), workspace.to_owned());
+        let listing = std::thread::spawn(move || lister.servers(&root).map_err(|error| error.to_string()));
+        let servers = Box::new(|| listing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
 
         let grants = codex.user_grants();
         let network = match codex.isolation(&dirs.state)? {
@@ -105,7 +110,7 @@ impl Launcher {
         let search_path = env.get("PATH").unwrap_or_default().to_owned();
         Ok(Self {
             codex,
-            servers,
+            servers: LazyLock::new(servers),
             context: policy.context.clone(),
             base,
             writable,
@@ -114,6 +119,11 @@ impl Launcher {
             pinned,
             search_path,
         })
+    }
+
+    /// The MCP servers to switch off in a worker.
+    pub fn servers(&self) -> Result<Vec<String>> {
+        self.servers.clone().map_err(Error::Transport)
     }
 
     pub fn has_network(&self) -> bool {

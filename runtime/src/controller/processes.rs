@@ -59,7 +59,7 @@ impl Controller<'_> {
         // Codex keeps the mode of a file that exists, and an empty one is no answer.
         dirs::write_private(&answer_file, &[])?;
         let launch =
-            Launch { route: job.route.clone(), profile, servers: launcher.servers.clone(), schema_file, answer_file };
+            Launch { route: job.route.clone(), profile, servers: launcher.servers()?, schema_file, answer_file };
         let limits = &run.settings.limits;
         let [timeout, silence] =
             [limits.worker_timeout_s, limits.worker_silence_s].map(|seconds| Duration::from_secs(seconds.into()));
