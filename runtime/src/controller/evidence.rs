@@ -1,5 +1,7 @@
 //! The steps that look at the workspace, or put it right.
 
+use std::collections::HashSet;
+
 use strum::VariantArray;
 
 use super::{Controller, Launcher};
@@ -8,6 +10,7 @@ use crate::domain::check::Check;
 use crate::domain::event::{Event, Inspection};
 use crate::domain::files::{Change, Treatment};
 use crate::domain::path::RelPath;
+use crate::domain::settings::Access;
 use crate::domain::settings::Lane;
 use crate::error::Result;
 use crate::workspace::dependencies::PythonRequirement;
@@ -70,11 +73,7 @@ impl Controller<'_> {
     pub(super) fn inspect(&mut self) -> Result<()> {
         let launcher = self.launcher()?;
         let run = self.journal.run();
-        let checks = run.final_checks();
-        let named = checks.iter().flat_map(|check| {
-            check.argv.iter().filter_map(|word| RelPath::parse(check.directory().join(word).as_str()).ok())
-        });
-        let named: std::collections::HashSet<_> = named.collect();
+        let programs: HashSet<_> = run.final_checks().iter().filter_map(Check::source).collect();
         let mut inspection = Inspection {
             dependencies: self.workspace.changed_dependencies(),
             network: launcher.has_network(),
@@ -84,7 +83,7 @@ impl Controller<'_> {
         for diff in self.versions.diffs(run) {
             inspection.uninstalled.extend(self.workspace.unmet_npm_requirements(&diff));
             python.extend(PythonRequirement::changed_in(&diff));
-            if diff.weakens_tests(named.contains(&diff.path)) {
+            if diff.weakens_tests(programs.contains(&diff.path)) {
                 inspection.weakened.push(diff.path);
             }
         }
@@ -106,7 +105,7 @@ impl Controller<'_> {
             cwd: requirements[0].manifest.parent().to_string(),
             ..Check::new(program.into_iter().chain(names))
         };
-        let profile = launcher.profile(crate::domain::settings::Access::ReadOnly, &query.directory(), &mut Vec::new());
+        let profile = launcher.profile(Access::ReadOnly, &query.directory(), &mut Vec::new());
         let output = launcher.run_check(&query, &profile, 60, &self.cancel)?.output;
         let installed = |name: &str| output.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix("=="));
         Ok(requirements.iter().filter_map(|requirement| requirement.unmet_by(installed(&requirement.name))).collect())

@@ -17,6 +17,7 @@ const PROGRAMS: Words = Words(
      composer phpunit mix cabal stack dart flutter perl prove shellcheck bats git test true false grep diff cmp",
 );
 const SHELLS: Words = Words("sh bash zsh dash");
+const INTERPRETERS: Words = Words("node python ruby perl php");
 const SHELL_SYNTAX: Words = Words("&& || | ; > >> < 2>&1 &");
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -53,6 +54,14 @@ impl Check {
         RelPath::parse(self.directory().join(script).as_str()).ok().filter(|_| !script.starts_with(['-', '/']))
     }
 
+    /// The file that holds this check's own logic: its script, or what its interpreter is given.
+    pub fn source(&self) -> Option<RelPath> {
+        let (program, arguments) = self.argv.split_first()?;
+        let file =
+            arguments.iter().find(|word| !word.starts_with('-')).filter(|_| INTERPRETERS.has(unversioned(program)));
+        self.script().or_else(|| RelPath::parse(self.directory().join(file?).as_str()).ok())
+    }
+
     pub fn add_problems(checks: &[Self], field: &str, programs: &[String], problems: &mut Problems) {
         for (index, check) in checks.iter().enumerate() {
             if let Some(problem) = check.argv_problem(programs) {
@@ -67,12 +76,11 @@ impl Check {
     fn argv_problem(&self, programs: &[String]) -> Option<String> {
         let Some(program) = self.argv.first() else { return Some("is empty; name a program".into()) };
         let no_shell = "checks run without a shell, so put this in a script of the repository";
-        let unversioned = program.trim_end_matches(|character: char| character.is_ascii_digit() || character == '.');
         if self.argv.iter().any(|word| word.contains('\0')) {
             Some("contains a NUL character".into())
         } else if let Some(syntax) = self.argv.iter().find(|word| SHELL_SYNTAX.has(word)) {
             Some(format!("has `{syntax}`; {no_shell}, or make it several checks"))
-        } else if programs.contains(program) || PROGRAMS.has(unversioned) || self.script().is_some() {
+        } else if programs.contains(program) || PROGRAMS.has(unversioned(program)) || self.script().is_some() {
             None
         } else if SHELLS.has(program) || program.contains('=') {
             Some(format!("needs a shell; {no_shell}"))
@@ -105,6 +113,11 @@ impl Check {
         }
         distinct
     }
+}
+
+/// `python3.12` as `python`.
+fn unversioned(program: &str) -> &str {
+    program.trim_end_matches(|character: char| character.is_ascii_digit() || character == '.')
 }
 
 pub type CheckKey = (RelPath, Vec<String>);
@@ -220,6 +233,14 @@ mod tests {
             let problem = Check::new(line.split(' ')).argv_problem(&["extra".into()]);
             assert_eq!(problem.is_none(), allowed, "{line}: {problem:?}");
         }
+    }
+
+    #[test]
+    fn a_file_under_test_is_not_the_checks_own_source() {
+        let source = |line: &str| Check::new(line.split(' ')).source().map(|path| path.to_string());
+        assert_eq!(source("python3 -u verify.py src/a.py").unwrap(), "verify.py");
+        assert_eq!(source("./ci/run src/a.py").unwrap(), "ci/run");
+        assert_eq!(source("ruff check src/a.py"), None);
     }
 
     #[test]
