@@ -190,7 +190,6 @@ impl Outcome {
             "dispatch": self.dispatch,
         });
         if let Some(details) = self.details.as_ref().filter(|_| self.dispatch.is_none()) {
-            let paths = |paths: &[RelPath]| text::list(paths, 6);
             let unfinished = details.packets.iter().filter(|packet| packet.status != PacketStatus::Done);
             let failed = self.checks.iter().filter(|check| check.status != CheckStatus::Passed);
             let failed = failed.take(3).map(|check| match check.output.as_deref().filter(|_| check.required) {
@@ -202,8 +201,8 @@ impl Outcome {
                 ("criteria", json!(self.review.as_ref().map(brief_criteria))),
                 ("findings", json!(self.review.as_ref().map(brief_findings))),
                 ("failed_checks", failed.collect()),
-                ("changed_files", json!(paths(&self.changed_files))),
-                ("weakened_tests", json!(paths(&details.weakened_tests))),
+                ("changed_files", json!(brief_paths(&self.changed_files))),
+                ("weakened_tests", json!(brief_paths(&details.weakened_tests))),
                 ("unfinished_packets", json!(text::list(unfinished.map(|packet| &packet.id), 10))),
                 ("escalated_to", json!(details.escalated_to)),
                 ("tree", json!(details.tree_digest.prefix()[..8])),
@@ -248,13 +247,25 @@ fn brief_criteria(review: &Review) -> Vec<String> {
     let numbered = review.criteria.iter().zip(1..);
     let (met, unmet): (Vec<_>, Vec<_>) = numbered.clone().partition(|(ruling, _)| ruling.status == Verdict::Pass);
     let line = |&(ruling, number): &(&super::review::Ruling, usize)| {
-        let room = if ruling.status == Verdict::Pass { 90 } else { 240 };
+        let room = if ruling.status == Verdict::Pass { 80 } else { 240 };
         format!("{number} {}: {}", ruling.status, text::headline(&ruling.evidence, room))
     };
     if count <= 10 {
         return numbered.map(|ruling| line(&ruling)).collect();
     }
     unmet.iter().take(10).map(line).chain([format!("{} of {count} PASS", met.len())]).collect()
+}
+
+/// The paths that begin within a budget of bytes, and how many more there are.
+fn brief_paths(paths: &[RelPath]) -> Vec<String> {
+    const ROOM: usize = 120;
+    let starts = paths.iter().scan(0, |used, path| Some(std::mem::replace(used, *used + path.as_str().len() + 3)));
+    let (shown, more) = paths.split_at(starts.take_while(|&start| start < ROOM).count());
+    shown
+        .iter()
+        .map(ToString::to_string)
+        .chain((!more.is_empty()).then(|| format!("and {} more", more.len())))
+        .collect()
 }
 
 fn brief_findings(review: &Review) -> Vec<String> {
