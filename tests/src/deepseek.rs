@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
@@ -22,6 +23,7 @@ struct State {
 
 #[derive(Clone, Debug)]
 pub struct ChatRequest {
+    pub received: Instant,
     pub body: Value,
 }
 
@@ -75,7 +77,7 @@ impl ChatRequest {
 
 impl State {
     fn respond(&mut self, body: &[u8]) -> Response {
-        let request = ChatRequest { body: serde_json::from_slice(body).unwrap() };
+        let request = ChatRequest { received: Instant::now(), body: serde_json::from_slice(body).unwrap() };
         if request.tools().is_empty() {
             return stream(json!({"content": "A title"}), "stop");
         }

@@ -19,11 +19,6 @@ pub const OLDEST_CODEX: &str = "0.169.1";
 /// A Codex that Soluna must refuse.
 pub const UNSUPPORTED_CODEX: &str = "0.160.0";
 
-const DSH_MANIFESTS: [(&str, &str); 3] = [
-    (".npmrc", include_str!("../hosts/dsh/.npmrc")),
-    ("package.json", include_str!("../hosts/dsh/package.json")),
-    ("package-lock.json", include_str!("../hosts/dsh/package-lock.json")),
-];
 const OLDEST_NODE_FOR_DSH: u32 = 22;
 
 /// The `codex` command as npm installs it: a Node script that starts the native binary.
@@ -43,12 +38,12 @@ pub fn native_codex(version: &str) -> PathBuf {
 
 /// The `dsh` command. It needs [`node`] on `PATH`.
 pub fn dsh() -> PathBuf {
-    dsh_package().join("node_modules/.bin/dsh")
+    locked("dsh").join("node_modules/.bin/dsh")
 }
 
 /// The `pnpm` that `dsh plugin` runs. It needs [`node`] on `PATH`.
 pub fn pnpm() -> PathBuf {
-    dsh_package().join("node_modules/.bin/pnpm")
+    locked("dsh").join("node_modules/.bin/pnpm")
 }
 
 /// A Node that is new enough for dsh: the one on `PATH`, or else conda-forge's.
@@ -98,18 +93,22 @@ pub fn npm(dir: &Path, arguments: &[&str]) {
         .expect(0);
 }
 
-fn codex_package(version: &str) -> PathBuf {
-    cached(&format!("codex-{version}"), |dir| {
-        npm(dir, &["install", &format!("@openai/codex@{version}")]);
+/// What the lockfile in `tests/hosts/NAME` installs.
+pub fn locked(name: &str) -> PathBuf {
+    let source = binaries::checkout().join("tests/hosts").join(name);
+    let manifests = [".npmrc", "package.json", "package-lock.json"]
+        .map(|file| (file, fs::read_to_string(source.join(file)).unwrap()));
+    cached(&versioned(name, &manifests), |dir| {
+        for (file, text) in &manifests {
+            fs::write(dir.join(file), text).unwrap();
+        }
+        npm(dir, &["ci"]);
     })
 }
 
-fn dsh_package() -> PathBuf {
-    cached(&versioned("dsh", DSH_MANIFESTS), |dir| {
-        for (name, text) in DSH_MANIFESTS {
-            fs::write(dir.join(name), text).unwrap();
-        }
-        npm(dir, &["ci"]);
+fn codex_package(version: &str) -> PathBuf {
+    cached(&format!("codex-{version}"), |dir| {
+        npm(dir, &["install", &format!("@openai/codex@{version}")]);
     })
 }
 

@@ -27,6 +27,7 @@
 //! The rig panics on any failure, since a test has nothing better to do with one.
 
 pub mod binaries;
+pub mod budget;
 pub mod deepseek;
 pub mod dsh_web;
 pub mod fault;

@@ -4,6 +4,7 @@ mod answer;
 mod authority;
 mod auto;
 mod battery;
+mod budgets;
 mod cases;
 mod commander;
 mod crashes;

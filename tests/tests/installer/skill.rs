@@ -1,7 +1,7 @@
 //! The skill and the roles, as a commander meets them.
 
-use soluna_tests::binaries;
 use soluna_tests::prelude::*;
+use soluna_tests::{binaries, budget};
 
 use crate::support::*;
 
@@ -9,8 +9,8 @@ use crate::support::*;
 fn the_skill_is_short_and_its_links_lead_somewhere() {
     let skill = Project::at(binaries::checkout().join("skills/soluna"));
     let text = skill.read("SKILL.md");
-    let tokens = tiktoken_rs::o200k_base().unwrap().encode_ordinary(&text).len();
-    assert!(tokens <= 800, "{tokens} tokens");
+    let tokens = budget::tokens(&text);
+    assert!(tokens <= budget::SKILL, "{tokens} tokens");
     let mut links: Vec<_> = text.split("](").skip(1).map(|rest| rest.split_once(')').unwrap().0).collect();
     links.sort_unstable();
     let references = skill.tree().into_keys().filter(|path| path.parent() == Some("references".as_ref()));
