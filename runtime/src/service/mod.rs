@@ -65,7 +65,13 @@ impl Service {
 
     /// The run whose id has `part` in it, or else the latest in the caller's workspace.
     pub fn find(&self, part: Option<&str>) -> Result<RunId> {
-        self.store.find(part, &self.workspace(None)?)
+        let id = self.store.find(part, &self.workspace(None)?)?;
+        match self.store.summary(&id) {
+            Ok(run) if !self.caller.may_read(&run.workspace) => {
+                Err(Error::invalid("run", "is of a workspace that is denied to this session"))
+            }
+            _ => Ok(id),
+        }
     }
 
     fn launcher(&self, workspace: &Path, settings: &Settings, policy: &Policy) -> Result<Launcher> {

@@ -155,7 +155,7 @@ fn read_summary(directory: &Path) -> Result<Summary> {
     match (serde_json::from_slice::<Summary>(&bytes), || serde_json::from_slice(&bytes)) {
         (Ok(summary), _) if summary.format <= FORMAT => Ok(summary),
         (_, version) if version().is_ok_and(|Version { format }| format > FORMAT) => {
-            Err(Error::blocked(format!("{} was written by a newer Soluna. Run `soluna update`.", file.display())))
+            Err(Error::blocked(format!("{} was written by a newer Soluna. Update Soluna to open it.", file.display())))
         }
         _ => Err(Error::Io(std::io::Error::other(format!("{} is damaged", file.display())))),
     }
