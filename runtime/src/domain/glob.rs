@@ -1,22 +1,17 @@
 //! Sets of paths, written as globs, and exact answers on how two sets relate.
 
-use std::collections::{HashSet, VecDeque};
 use std::fmt;
 use std::sync::OnceLock;
 
 use globset::{GlobBuilder, GlobSet};
-use regex_automata::dfa::{Automaton, StartKind, dense};
-use regex_automata::nfa::thompson;
-use regex_automata::util::{start, syntax};
-use regex_automata::{Anchored, MatchKind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use super::overlap::TooComplex;
+use super::overlap::{self, Dfa, Outline, search};
 use super::path::RelPath;
 
-const SPECIAL: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
-const LARGEST_AUTOMATON: usize = 2 << 20;
-const LARGEST_SEARCH: usize = 200_000;
+pub(super) const SPECIAL: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
@@ -97,15 +92,10 @@ impl fmt::Display for Glob {
 pub struct Paths {
     globs: Vec<globset::Glob>,
     prefixes: Vec<String>,
+    outlines: Vec<Outline>,
     matcher: OnceLock<Option<GlobSet>>,
     automaton: OnceLock<Option<Dfa>>,
 }
-
-type Dfa = dense::DFA<Vec<u32>>;
-
-/// The globs are too intricate to compare exactly.
-#[derive(Debug, PartialEq, Eq)]
-pub struct TooComplex;
 
 impl Paths {
     pub fn new<'a>(globs: impl IntoIterator<Item = &'a Glob>) -> Self {
@@ -114,6 +104,7 @@ impl Paths {
             paths.globs.extend(glob.compile().unwrap_or_default());
             paths.prefixes.push(glob.prefix());
         }
+        paths.outlines = paths.globs.iter().map(|glob| Outline::of(glob.glob())).collect();
         paths
     }
 
@@ -125,9 +116,8 @@ impl Paths {
 
     /// A shortest path in both sets, whether or not it exists.
     pub fn shared_with(&self, other: &Self) -> Result<Option<String>, TooComplex> {
-        let agree =
-            |ours: &String| other.prefixes.iter().any(|theirs| ours.starts_with(theirs) || theirs.starts_with(ours));
-        if self.prefixes.iter().any(agree) { search(self.automaton()?, other.automaton()?, true) } else { Ok(None) }
+        let may_meet = |ours: &Outline| other.outlines.iter().any(|theirs| ours.may_meet(theirs));
+        if self.outlines.iter().any(may_meet) { search(self.automaton()?, other.automaton()?, true) } else { Ok(None) }
     }
 
     /// A shortest path in this set and not in the other.
@@ -136,73 +126,8 @@ impl Paths {
     }
 
     fn automaton(&self) -> Result<&Dfa, TooComplex> {
-        let build = || {
-            let limit = Some(LARGEST_AUTOMATON);
-            let config =
-                dense::Config::new().start_kind(StartKind::Anchored).match_kind(MatchKind::All).accelerate(false);
-            dense::Builder::new()
-                .configure(config.dfa_size_limit(limit).determinize_size_limit(limit))
-                .syntax(syntax::Config::new().utf8(false).dot_matches_new_line(true))
-                .thompson(thompson::Config::new().utf8(false))
-                .build_many(&self.globs.iter().map(globset::Glob::regex).collect::<Vec<_>>())
-                .ok()
-        };
-        self.automaton.get_or_init(build).as_ref().ok_or(TooComplex)
+        self.automaton.get_or_init(|| overlap::automaton(&self.globs)).as_ref().ok_or(TooComplex)
     }
-}
-
-/// How much of a name has been read. No name is empty, `.` or `..`.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Name {
-    Empty,
-    Dot,
-    DotDot,
-    Valid,
-}
-
-impl Name {
-    fn next(self, byte: u8) -> Option<Self> {
-        match (self, byte) {
-            (Self::Valid, b'/') => Some(Self::Empty),
-            (_, b'/') => None,
-            (Self::Empty, b'.') => Some(Self::Dot),
-            (Self::Dot, b'.') => Some(Self::DotDot),
-            _ => Some(Self::Valid),
-        }
-    }
-}
-
-/// Walks both automata together, breadth first, for a path that `ours` accepts and `theirs` does or does not.
-fn search(ours: &Dfa, theirs: &Dfa, in_theirs: bool) -> Result<Option<String>, TooComplex> {
-    let start = |dfa: &Dfa| dfa.start_state(&start::Config::new().anchored(Anchored::Yes)).map_err(|_| TooComplex);
-    let accepts = |dfa: &Dfa, state| dfa.is_match_state(dfa.next_eoi_state(state));
-    let alphabet = alphabet(ours, theirs);
-    let first = (start(ours)?, start(theirs)?, Name::Empty);
-    let mut seen = HashSet::from([first]);
-    let mut queue = VecDeque::from([(first, Vec::new())]);
-    while let Some(((a, b, name), path)) = queue.pop_front() {
-        if name == Name::Valid && accepts(ours, a) && accepts(theirs, b) == in_theirs {
-            return Ok(Some(String::from_utf8_lossy(&path).into_owned()));
-        }
-        if seen.len() > LARGEST_SEARCH {
-            return Err(TooComplex);
-        }
-        for &byte in &alphabet {
-            let (a, b) = (ours.next_state(a, byte), theirs.next_state(b, byte));
-            let hopeless = ours.is_dead_state(a) || (in_theirs && theirs.is_dead_state(b));
-            if let Some(name) = name.next(byte).filter(|&name| !hopeless && seen.insert((a, b, name))) {
-                queue.push_back(((a, b, name), [path.as_slice(), &[byte]].concat()));
-            }
-        }
-    }
-    Ok(None)
-}
-
-/// One byte of each kind that the automata tell apart, letters first so that examples read well.
-fn alphabet(ours: &Dfa, theirs: &Dfa) -> Vec<u8> {
-    let kind = |byte| (ours.byte_classes().get(byte), theirs.byte_classes().get(byte), byte == b'.', byte == b'/');
-    let starts_kind = |&byte: &u8| matches!(byte, 1 | b'0' | b'a') || kind(byte) != kind(byte - 1);
-    (b'a'..=b'z').chain(b'!'..b'a').chain(b'{'..=u8::MAX).chain(1..b'!').filter(starts_kind).collect()
 }
 
 #[cfg(test)]
@@ -246,7 +171,9 @@ mod tests {
     }
 
     fn any_glob() -> impl Strategy<Value = String> {
-        let name = prop::sample::select(vec!["a", "b", "ab", "*", "a*", "*b", "?", "**", "{a,bb}", "[ab]"]);
+        let name = prop::sample::select(vec![
+            "a", "b", "ab", "*", "a*", "*b", "?", "**", "{a,bb}", "[ab]", "{a/b,c}", "a[!c]b",
+        ]);
         prop::collection::vec(name, 1..4).prop_map(|names| names.join("/"))
     }
 

@@ -14,6 +14,7 @@ pub mod glob;
 pub mod graph;
 pub mod kinds;
 pub mod outcome;
+mod overlap;
 pub mod path;
 pub mod problem;
 pub mod prompt;
