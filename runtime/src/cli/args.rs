@@ -28,10 +28,10 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
     /// The project's directory [default: the current one]
-    #[arg(long, global = true, value_name = "DIR", help_heading = "Options")]
+    #[arg(long, global = true, value_name = "DIR", help_heading = "For every command")]
     pub workspace: Option<PathBuf>,
     /// Print JSON
-    #[arg(long, global = true, help_heading = "Options")]
+    #[arg(long, global = true, help_heading = "For every command")]
     pub json: bool,
 }
 

@@ -16,6 +16,7 @@ use super::output;
 #[command(next_help_heading = "Task")]
 pub struct TaskArgs {
     /// The end result that you want
+    #[arg(help_heading = None::<&str>)]
     goal: Option<String>,
     /// A task file in JSON or YAML, or - for stdin. Flags replace its fields
     #[arg(long, value_name = "FILE")]
