@@ -34,6 +34,9 @@ impl Run {
         if self.state.is_active() && !matches!(record.event, Event::Resumed { .. }) {
             self.elapsed += at.duration_since(self.updated).max(jiff::SignedDuration::ZERO);
         }
+        if matches!(record.event, Event::Resumed { .. }) && !self.running.is_empty() && self.dispatched().is_none() {
+            self.window.deserted.get_or_insert(self.updated);
+        }
         (self.revision, self.updated) = (record.seq, at);
         match record.event.clone() {
             Event::Received(_) => {}

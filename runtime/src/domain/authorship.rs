@@ -2,11 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use jiff::{SignedDuration, Timestamp};
+
 use super::files::{Author, Delta, Entry, Kind, Treatment};
 use super::kinds;
 use super::path::RelPath;
 use super::run::Run;
 use super::worker::WorkerId;
+
+/// How long after its last recorded act a worker whose controller has died is still taken for an author.
+const LAST_GASP: SignedDuration = SignedDuration::from_secs(2);
 
 /// A difference that a snapshot found. Equal versions mean that the file was only rewritten.
 #[derive(Clone, Debug)]
@@ -17,6 +22,8 @@ pub struct Sighting {
     /// Under the baseline's rules.
     pub ignored: bool,
     pub parents: Parents,
+    /// When the file, if there is one, was last written.
+    pub written: Option<Timestamp>,
 }
 
 /// What happened to the directories above a file. Renaming one is the way around a fence.
@@ -43,6 +50,8 @@ pub struct Window {
     pub checks: bool,
     /// The workers that could write and have ended since the last snapshot.
     pub ended: Vec<WorkerId>,
+    /// The last event before their controller died. The user may have had days to edit since.
+    pub deserted: Option<Timestamp>,
     /// The paths that none of them could write.
     fenced: Option<BTreeSet<RelPath>>,
 }
@@ -59,8 +68,9 @@ impl Run {
         let window = &self.window;
         let owns = |id: &WorkerId| self.may_change(&self.workers[*id].job, path);
         let names = |id: &WorkerId| self.workers[*id].named.contains(path);
+        let is_too_late = window.deserted.zip(seen.written).is_some_and(|(last, written)| written > last + LAST_GASP);
         let owned = window.ended.iter().any(owns);
-        let namer = window.ended.iter().copied().find(names);
+        let namer = window.ended.iter().copied().find(names).filter(|_| !is_too_late);
         let claimed = owned && namer.is_some();
         if self.running.iter().any(owns) || (self.is_being_written() && !owned && namer.is_none()) {
             return Decision::Later;

@@ -125,8 +125,14 @@ impl World {
         let mut changes = Vec::new();
         for path in paths {
             let delta = Delta { before: self.accepted.get(&path).copied(), after: self.disk.get(&path).copied() };
-            let sighting =
-                Sighting { path: path.clone(), delta, tracked: true, ignored: false, parents: Parents::Untouched };
+            let sighting = Sighting {
+                path: path.clone(),
+                delta,
+                tracked: true,
+                ignored: false,
+                parents: Parents::Untouched,
+                written: None,
+            };
             if let Decision::Treat(treatment) = self.run.decide(&sighting) {
                 set(&mut self.accepted, &path, delta.after);
                 changes.push(Change { path, delta, treatment });

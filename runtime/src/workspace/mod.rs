@@ -14,6 +14,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::git::{Git, Repository};
@@ -152,7 +153,8 @@ impl Workspace {
             let now = self.state.tree.get(path);
             let tracked = now.is_some_and(|file| file.origin != Origin::Untracked) || self.state.deleted.contains(path);
             let delta = Delta { before, after: now.map(|file| file.entry) };
-            Sighting { path: path.clone(), delta, tracked, ignored: !tracked && self.ignores(path), parents }
+            let written = now.and_then(|file| Timestamp::from_nanosecond(file.stat?.changed.into()).ok());
+            Sighting { path: path.clone(), delta, tracked, ignored: !tracked && self.ignores(path), parents, written }
         };
         (self.pending.iter().map(sighting).collect(), head)
     }

@@ -132,6 +132,37 @@ fn an_edit_during_the_review_that_breaks_a_check_does_not_pass() {
 }
 
 #[test]
+fn an_edit_after_a_crash_is_not_taken_for_the_dead_workers() {
+    let lab = busy_lab();
+    lab.model.on(Executor, [write("answer.txt", "42"), write("clean.txt", "trespass"), Gate::new().hold()]);
+    let run = lab.run_command(&answer::task()).start();
+    wait_until("both patches are recorded", || answer::log(&lab, "workers").matches("\"patch\"").count() == 2);
+    run.signal(Signal::KILL);
+    run.wait();
+    std::thread::sleep(Duration::from_millis(2100));
+    lab.project.write("answer.txt", "mine").write("clean.txt", "mine");
+
+    assert_eq!(undo(&lab, &[])["reverted"], json!([]));
+
+    assert_eq!([lab.project.read("answer.txt"), lab.project.read("clean.txt")], ["mine", "mine"]);
+}
+
+#[test]
+fn an_undo_that_is_killed_halfway_is_finished_by_the_next() {
+    let lab = busy_lab();
+    let before = lab.project.tree();
+    lab.model.on(Executor, [write("untracked.txt", "x")].into_iter().chain(fix())).on(Reviewer, [review_pass()]);
+    lab.run(&answer::task_with(json!({"owns": ["*.txt"]}))).expect(0);
+
+    let shim = Shim::new("soluna", &lab.project.root);
+    shim.inject(&mut lab.soluna(&["undo", "--yes"]), Fault::Tear, 2).outcome().expect(137);
+    assert_eq!(lab.project.read("untracked.txt"), "x\n");
+
+    undo(&lab, &[]);
+    assert_eq!(lab.project.tree(), before);
+}
+
+#[test]
 fn the_user_may_commit_during_a_run() {
     let lab = busy_lab();
     let (project, before) = (lab.project.clone(), lab.project.tree());
