@@ -123,7 +123,7 @@ pub enum Command {
     #[command(after_help = examples!("soluna uninstall --dry-run"))]
     Uninstall(Passed),
     /// Install a newer release
-    #[command(after_help = examples!("soluna update"))]
+    #[command(after_help = examples!("soluna update --from soluna-0.2.0-x86_64-linux.zip"))]
     Update(Passed),
     /// Check the installation, without a model call
     #[command(after_help = examples!("soluna doctor"))]

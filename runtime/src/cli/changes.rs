@@ -39,7 +39,7 @@ impl Context {
             Some(part) if part.trim().is_empty() => {
                 return Err(Error::invalid("run", "is empty; name a run, or leave it out"));
             }
-            Some(part) => Sweep::of_run(store, self.service.find(Some(part))?),
+            Some(part) => Sweep::of_run(store, self.service.find(Some(part))?)?,
             None => {
                 let before = Timestamp::now() - SignedDuration::from_hours(24 * i64::from(*older_than));
                 Sweep::of_old(store, self.named_workspace()?.as_deref(), before, *unfinished)?

@@ -67,9 +67,12 @@ pub fn hand_over() -> Error {
     const INSTALLER: &str = "soluna-installer";
     let beside =
         std::env::current_exe().and_then(fs_err::canonicalize).map(|runtime| runtime.with_file_name(INSTALLER));
-    let error = Command::new(beside.ok().filter(|path| path.is_file()).unwrap_or(INSTALLER.into()))
-        .args(std::env::args_os().skip(1))
-        .exec();
+    let mut arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    // The installer takes flags only after its command.
+    let flags = arguments.iter().take_while(|word| word.as_encoded_bytes().starts_with(b"-")).count();
+    arguments.rotate_left(flags);
+    let error =
+        Command::new(beside.ok().filter(|path| path.is_file()).unwrap_or(INSTALLER.into())).args(arguments).exec();
     Error::blocked(format!(
         "`{INSTALLER}` cannot start: {error}. Put it beside `soluna`, or run `cargo run --release -- install` in a checkout."
     ))

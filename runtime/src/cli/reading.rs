@@ -27,8 +27,7 @@ impl Context {
             let dossier = self.dossier(run.as_deref())?;
             self.output.show(&dossier.json(), |sheet| summary::draw_in_full(sheet, &dossier, Timestamp::now()))?;
         } else {
-            let workspace = (!all).then(|| self.service.workspace(None)).transpose()?;
-            let listing = Listing::of(&self.service.store, workspace.as_deref(), *limit)?;
+            let listing = Listing::of(&self.service.store, &self.service.workspace(None)?, *all, *limit)?;
             self.output.show(&listing, |sheet| listing.draw(sheet, Timestamp::now()))?;
         }
         Ok(SUCCESS)

@@ -10,8 +10,9 @@ use super::digest::Digest;
 use super::event::RunId;
 use super::path::RelPath;
 use super::problem::{Problem, Problems};
+use super::receipt::{self, Total};
 use super::review::{Review, Verdict};
-use super::run::{CheckRun, Run};
+use super::run::Run;
 use super::schedule::PacketStatus;
 use super::state::{Ending, Question, Status};
 use super::task::{Backend, Mode};
@@ -236,7 +237,7 @@ impl CheckOutcome {
 
 impl Spend {
     pub fn of(run: &Run) -> Self {
-        let lower_bound = run.workers.iter().any(|worker| run.usd_of(worker).is_none());
+        let Total { lower_bound, .. } = Total::of(&receipt::lines(run));
         Self { tokens: run.usage(), usd: run.usd(), lower_bound }
     }
 }
@@ -278,10 +279,7 @@ fn brief_findings(review: &Review) -> Vec<String> {
 }
 
 fn check_outcomes(run: &Run) -> Vec<CheckOutcome> {
-    let finished =
-        |run: &&CheckRun| run.result.as_ref().is_some_and(|result| result.status != CheckStatus::Interrupted);
-    let latest: std::collections::HashMap<_, _> =
-        run.checks.iter().filter(finished).map(|run| (run.check.key(), run)).collect();
+    let latest = run.latest_checks();
     let outcome = |check: &Check| Some(CheckOutcome::of(run, check, latest.get(&check.key())?.result.as_ref()?));
     run.final_checks().iter().filter_map(outcome).collect()
 }

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::answer::{Claim, Claimed};
 use super::authorship::Window;
-use super::check::{Check, CheckKey, CheckResult};
+use super::check::{Check, CheckKey, CheckResult, CheckStatus};
 use super::classify::{Classification, Level};
 use super::digest::Digest;
 use super::event::{CheckId, Inspection, Intake, Purpose, RunId, Survey};
@@ -289,6 +289,13 @@ impl Run {
     /// How `check` fared before any worker ran.
     pub fn at_baseline(&self, check: &Check) -> Option<&CheckRun> {
         self.baseline.get(&check.key()).map(|&id| &self.checks[id])
+    }
+
+    /// The last time that each check ran to its end, on whatever tree.
+    pub fn latest_checks(&self) -> HashMap<CheckKey, &CheckRun> {
+        let has_ended =
+            |run: &&CheckRun| run.result.as_ref().is_some_and(|result| result.status != CheckStatus::Interrupted);
+        self.checks.iter().filter(has_ended).map(|run| (run.check.key(), run)).collect()
     }
 
     /// How `check` fared on the tree as it is.

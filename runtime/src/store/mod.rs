@@ -60,6 +60,12 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// Of `summaries`, the newest first, the run that a command in `workspace` means when it names none.
+    pub fn latest<'a>(summaries: &'a [Self], workspace: &Path) -> Option<&'a Self> {
+        let latest_in = |directory| summaries.iter().find(|run| run.workspace == directory && !run.plan_only);
+        workspace.ancestors().find_map(latest_in)
+    }
+
     pub fn of(run: &Run) -> Self {
         Self {
             format: FORMAT,
@@ -107,9 +113,9 @@ impl Store {
         let see = "`soluna status` lists them";
         let Some(part) = part.map(str::trim).filter(|part| !part.is_empty()) else {
             let summaries = self.summaries()?;
-            let latest = |directory| summaries.iter().find(|run| run.workspace == directory && !run.plan_only);
+
             let none = || Error::invalid("run", format!("{} has no run; name one ({see})", workspace.display()));
-            return workspace.ancestors().find_map(latest).map(|run| run.id.clone()).ok_or_else(none);
+            return Summary::latest(&summaries, workspace).map(|run| run.id.clone()).ok_or_else(none);
         };
         let mut matches: Vec<_> = self.ids()?.into_iter().filter(|id| id.contains(&part.to_lowercase())).collect();
         match matches.len() {

@@ -10,8 +10,8 @@ use super::sheet::Column::{Left, Right};
 use super::sheet::{Line, Sheet, Tone};
 use super::status::{Entry, Standing, concerns};
 use crate::domain::event::RunId;
-use crate::domain::state::Status;
-use crate::error::Result;
+
+use crate::error::{Error, Result};
 use crate::store::Store;
 
 /// The most runs that a preview names. The JSON has them all.
@@ -55,20 +55,24 @@ impl Candidate {
 }
 
 impl Sweep {
-    /// One run, whatever its age and status.
-    pub fn of_run(store: &Store, id: RunId) -> Self {
+    /// One run, whatever its age, unless somebody is working on it.
+    pub fn of_run(store: &Store, id: RunId) -> Result<Self> {
         let entry = store.summary(&id).ok().map(|run| Entry::of(store, run));
-        Self { dry_run: true, runs: vec![Candidate::new(store, id, entry)], unfinished: 0 }
+        if entry.as_ref().is_some_and(|entry| entry.standing.is_working()) {
+            return Err(Error::blocked(format!("Run {id} is in progress. Stop it first, with `soluna cancel {id}`.")));
+        }
+        Ok(Self { dry_run: true, runs: vec![Candidate::new(store, id, entry)], unfinished: 0 })
     }
 
     /// The runs that nothing has touched since `before`, and that nobody is working on.
     pub fn of_old(store: &Store, workspace: Option<&Path>, before: Timestamp, unfinished_too: bool) -> Result<Self> {
         let mut sweep = Self { dry_run: true, ..Self::default() };
         for run in store.summaries()?.into_iter().filter(|run| concerns(run, workspace) && run.updated <= before) {
-            if run.status == Status::Running && store.is_live(&run.id) {
+            let entry = Entry::of(store, run);
+            if entry.standing.is_working() {
                 continue;
-            } else if run.status.is_finished() || run.undone || unfinished_too {
-                sweep.runs.push(Candidate::new(store, run.id.clone(), Some(Entry::of(store, run))));
+            } else if entry.standing.status.is_finished() || entry.standing.undone || unfinished_too {
+                sweep.runs.push(Candidate::new(store, entry.run_id.clone(), Some(entry)));
             } else {
                 sweep.unfinished += 1;
             }

@@ -164,13 +164,8 @@ impl Dossier {
             (!paths.is_empty()).then(|| format!("{what}: {}.", text::list(paths, 5)))
         };
         let run = &self.run;
-        let latest: HashMap<_, _> = run
-            .checks
-            .iter()
-            .filter(|check| check.result.is_some())
-            .map(|check| (check.check.key(), (check.passed(), check.tree)))
-            .collect();
-        let has_old_pass = latest.values().any(|&(passed, tree)| passed && tree != run.tree);
+
+        let has_old_pass = run.latest_checks().values().any(|check| check.passed() && check.tree != run.tree);
         let has_writer = run.running_workers().any(|id| run.workers[id].job.can_write());
         let notes = [
             has_writer.then(|| "The edits of a worker that has not ended are not recorded yet.".into()),

@@ -1,7 +1,5 @@
 //! A run in progress: a line for each thing that has happened, and a board of what is happening now.
 
-use std::collections::HashMap;
-
 use jiff::{SignedDuration, Timestamp};
 
 use super::dossier::Actor;
@@ -10,6 +8,7 @@ use super::sheet::Column::{Left, Right};
 use super::sheet::{Line, Sheet, Tone};
 use crate::domain::event::{Event, Purpose, Record};
 use crate::domain::path::RelPath;
+use crate::domain::receipt::{self, Total};
 use crate::domain::run::Run;
 use crate::domain::schedule::PacketStatus;
 use crate::domain::task::Backend;
@@ -51,7 +50,10 @@ pub fn news(run: &Run, record: &Record, has_board: bool) -> Option<Line> {
         Event::Restored(paths) if !paths.is_empty() => {
             note(Tone::Warn, format!("put back what changed outside the scope: {}", text::list(paths, 5)))
         }
-        Event::Ended(ending) if !has_board => note(ending.status.into(), format!("{} · {}", ending.status, spend(run))),
+        Event::Ended(ending) if !has_board => note(
+            ending.status.into(),
+            format!("{} · {}", ending.status, figures::cost(&Total::of(&receipt::lines(run)))),
+        ),
         _ => return None,
     };
     Some(Tone::Faint.paint(format!("{:>5} ", clock(run.elapsed))) + news)
@@ -81,11 +83,6 @@ fn started(run: &Run, actor: Actor) -> Timestamp {
         Actor::Worker(id) => run.workers[id].started,
         Actor::Check(id) => run.checks[id].started,
     }
-}
-
-fn spend(run: &Run) -> String {
-    let is_partial = run.workers.iter().any(|worker| worker.ended.is_some() && run.usd_of(worker).is_none());
-    format!("{}{}", if is_partial { "≥" } else { "" }, figures::usd(run.usd()))
 }
 
 /// What is happening now. It owns its words, so that another thread can keep its clocks running.
@@ -150,13 +147,12 @@ fn totals(run: &Run) -> Line {
     let share = |what: &str, part: usize, whole: usize| (whole > 0).then(|| format!("{what} {part}/{whole}"));
     let packets = run.packet_statuses();
     let done = packets.iter().filter(|(_, status)| *status == PacketStatus::Done).count();
-    let finished = run.checks.iter().filter(|check| check.result.is_some());
-    let checks: HashMap<_, _> = finished.map(|check| (check.check.key(), check.passed())).collect();
+    let checks = run.latest_checks();
     let figures = [
         share("packets", done, packets.len()),
-        share("checks", checks.values().filter(|passed| **passed).count(), checks.len()),
+        share("checks", checks.values().filter(|check| check.passed()).count(), checks.len()),
         share("cycle", run.cycles().max(1) as usize, run.allowed_cycles() as usize),
-        Some(format!("{} so far", spend(run))),
+        Some(format!("{} so far", figures::usd(run.usd()))),
     ];
     Line::series([state].into_iter().chain(figures.into_iter().flatten().map(Line::from)))
 }

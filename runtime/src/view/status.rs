@@ -112,12 +112,12 @@ pub(super) fn name_of(workspace: &Path) -> String {
 }
 
 impl Listing {
-    /// The latest `limit` runs that concern `workspace`, or any workspace.
-    pub fn of(store: &Store, workspace: Option<&Path>, limit: usize) -> Result<Self> {
+    /// The latest `limit` runs: of `all` workspaces, or those that concern this one.
+    pub fn of(store: &Store, workspace: &Path, all: bool, limit: usize) -> Result<Self> {
         let mut runs = store.summaries()?;
         let stored = runs.len();
-        runs.retain(|run| concerns(run, workspace));
-        let (status, run_id) = runs.iter().find(|run| !run.plan_only).map(|run| (run.status, run.id.clone())).unzip();
+        runs.retain(|run| concerns(run, (!all).then_some(workspace)));
+        let (status, run_id) = Summary::latest(&runs, workspace).map(|run| (run.status, run.id.clone())).unzip();
         let (older, elsewhere) = (runs.len().saturating_sub(limit), stored - runs.len());
         let runs = runs.into_iter().take(limit).map(|run| Entry::of(store, run)).collect();
         Ok(Self { status, run_id, runs, older, elsewhere })
@@ -163,7 +163,7 @@ pub fn brief(service: &Service, run: Option<&str>) -> Result<Value> {
         let dossier = Dossier::open(&service.store, &service.find(run)?)?;
         return Ok(marked(dossier.outcome.brief(), dossier.standing));
     }
-    let Listing { status, run_id, runs, .. } = Listing::of(&service.store, Some(&service.workspace(None)?), 10)?;
+    let Listing { status, run_id, runs, .. } = Listing::of(&service.store, &service.workspace(None)?, false, 10)?;
     let runs = runs.into_iter().map(|run| {
         let goal = text::headline(&run.goal, 80);
         marked(json!({"status": run.standing.status, "run_id": run.run_id, "goal": goal}), run.standing)

@@ -161,6 +161,24 @@ fn clean_removes_only_what_it_is_told_to() {
 }
 
 #[test]
+fn a_run_that_waits_for_a_hosts_worker_is_in_progress() {
+    let lab = answer::lab();
+    let dispatch = lab.run(&answer::task_with(json!({"backend": "native"}))).expect(24).json();
+
+    lab.soluna(&["clean", "--older-than", "0", "--unfinished", "--yes"]).outcome().says("No run to remove");
+    lab.soluna(&["clean", "2", "--yes"]).outcome().expect(20).says("soluna cancel");
+
+    // From above, the run is listed, but is not the one that a command would mean.
+    let from_above = lab.soluna(&["status", "--json", "--workspace", ".."]).outcome().json();
+    assert_eq!((&from_above["runs"][0]["run_id"], &from_above["run_id"]), (&dispatch["run_id"], &Value::Null));
+}
+
+#[test]
+fn a_flag_before_an_installers_command_reaches_it() {
+    assert!(Lab::new().soluna(&["--json", "doctor"]).outcome().stdout.starts_with(['{', '[']));
+}
+
+#[test]
 fn a_result_file_is_tried_before_anything_is_spent() {
     let lab = passing([]);
     lab.scratch.write("task.json", answer::task().to_string());

@@ -36,7 +36,8 @@ fn ask_browser(lab: &Lab, question: &str) -> Value {
 
 #[test]
 fn markup_in_a_goal_a_path_or_a_diff_stays_text() {
-    const MARKUP: &str = "\"'></title></pre><img src=x onerror=this.remove(document.title='ran')> [a](b) *c* `d` @e";
+    const MARKUP: &str =
+        "\"'></title></pre><img src=x onerror=this.remove(document.title='ran')> [a](b) *c* `d` @e #1 http://f";
     const PATH: &str = "<img src=x>`*a*`.txt";
     let lab = Lab::new();
     let finding = json!([{"severity": "low", "location": MARKUP, "issue": MARKUP}]);
@@ -71,7 +72,7 @@ fn markup_in_a_goal_a_path_or_a_diff_stays_text() {
             other => panic!("{other:?} in:\n{markdown}"),
         }
     }
-    let unmentioned = MARKUP.replace('@', "@\u{200b}");
+    let unmentioned = MARKUP.replace("@e #1 http:/", "@\u{200b}e #\u{200b}1 http:/\u{200b}");
     assert_in_order(
         &text,
         &[&unmentioned, "PASS", &unmentioned, &unmentioned, "Open findings", "Changes", PATH, "Cost"],

@@ -29,13 +29,17 @@ pub struct Escaper;
 
 impl askama::filters::Escaper for Escaper {
     fn write_escaped_str<W: Write>(&self, mut out: W, text: &str) -> fmt::Result {
+        // A forge links these even after a backslash, and would notify people or close issues. An invisible space stops it.
+        let mut text = text.to_owned();
+        for link in ["@", "#", "GH-", "gh-", ":/", "www"] {
+            text = text.replace(link, &format!("{link}\u{200b}"));
+        }
         text.chars().try_for_each(|character| match character {
             '\n' | '\r' => out.write_char(' '),
             '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '&' | '~' | '#' | '$' => {
                 write!(out, "\\{character}")
             }
-            // A forge would notify whoever is named, even after a backslash.
-            '@' => out.write_str("@&#8203;"),
+            '\u{200b}' => out.write_str("&#8203;"),
             _ => out.write_char(character),
         })
     }
