@@ -73,7 +73,8 @@ impl Controller<'_> {
     pub(super) fn inspect(&mut self) -> Result<()> {
         let launcher = self.launcher()?;
         let run = self.journal.run();
-        let programs: HashSet<_> = run.final_checks().iter().filter_map(Check::source).collect();
+        let checks = run.final_checks();
+        let programs: HashSet<_> = checks.iter().filter_map(Check::source).collect();
         let mut inspection = Inspection {
             dependencies: self.workspace.changed_dependencies(),
             network: launcher.has_network(),
@@ -81,14 +82,17 @@ impl Controller<'_> {
         };
         let mut python = Vec::new();
         for diff in self.versions.diffs(run) {
-            inspection.uninstalled.extend(self.workspace.unmet_npm_requirements(&diff));
-            python.extend(PythonRequirement::changed_in(&diff));
+            // What no check is run against cannot make one pass falsely.
+            if checks.iter().any(|check| check.required) && !matches!(diff.path.split().0, "doc" | "docs") {
+                inspection.uninstalled.extend(self.workspace.unmet_npm_requirements(&diff));
+                python.extend(PythonRequirement::changed_in(&diff));
+            }
             if diff.weakens_tests(programs.contains(&diff.path)) {
                 inspection.weakened.push(diff.path);
             }
         }
         for requirements in python.chunk_by(|a, b| a.manifest == b.manifest) {
-            inspection.uninstalled.extend(self.unmet_python_requirements(&launcher, requirements)?);
+            inspection.uninstalled.extend(self.unmet_python_requirements(&launcher, requirements, &checks)?);
         }
         self.record(Event::Inspected(inspection))
     }
@@ -98,12 +102,19 @@ impl Controller<'_> {
         &self,
         launcher: &Launcher,
         requirements: &[PythonRequirement],
+        checks: &[Check],
     ) -> Result<Vec<String>> {
+        // These keep the project's environment where only they can find it.
+        let manager = checks
+            .iter()
+            .filter_map(|check| check.argv.get(..2))
+            .find(|start| matches!(start[0].as_str(), "poetry" | "pdm" | "hatch") && start[1] == "run");
+        let manager = manager.unwrap_or_default().iter().map(String::as_str);
         let program = ["python3", "-I", "-c", include_str!("../../data/installed.py")];
         let names = requirements.iter().map(|requirement| requirement.name.as_str());
         let query = Check {
             cwd: requirements[0].manifest.parent().to_string(),
-            ..Check::new(program.into_iter().chain(names))
+            ..Check::new(manager.chain(program).chain(names))
         };
         let profile = launcher.profile(Access::ReadOnly, &query.directory(), &mut Vec::new());
         let output = launcher.run_check(&query, &profile, 60, &self.cancel)?.output;

@@ -12,7 +12,7 @@ use super::files::{Change, Treatment};
 use super::graph::Graph;
 use super::path::RelPath;
 use super::review::{Review, Verdict};
-use super::run::{CheckRun, Plan, Progress, ReviewRun, Run};
+use super::run::{CheckRun, Plan, Progress, ReviewRun, Run, Spent};
 use super::scope::Scope;
 use super::state::{Ending, Reply, State, Status};
 use super::task::{Mode, Packet, PacketId};
@@ -333,6 +333,10 @@ impl Run {
         self.churn.clear();
         self.faults.clear();
         self.stopping = None;
+        // What is installed may have changed during the pause. Keeping a file is a mere decision.
+        if reply != Some(Reply::Keep) {
+            self.outdate_checks();
+        }
         let Some(ending) = self.ending.take() else { return };
         self.state = self.left;
         self.reviewer_unavailable = false;
@@ -344,11 +348,15 @@ impl Run {
             Some(Reply::Archive) => {
                 self.stopping = Some(Ending::because(Status::Cancelled, "Archived. Start a run with a new card."))
             }
+            Some(Reply::Repair) => self.repairs_denials = true,
             Some(Reply::Resume) | None => {}
         }
         if ending.question.is_none() && matches!(ending.status, Status::Blocked | Status::Exhausted) {
-            self.extensions += u32::from(ending.status == Status::Exhausted);
             self.forget_dead_ends();
+        }
+        if ending.status == Status::Exhausted {
+            self.extensions += 1;
+            self.forgiven = Spent { tokens: self.usage().total(), usd: self.usd(), time: self.elapsed };
         }
     }
 
@@ -359,8 +367,7 @@ impl Run {
             self.baseline.retain(passed);
             self.rejected_plans.clear();
         }
-        self.verified.retain(passed);
-        self.inspected = false;
+
         for progress in self.plan.iter_mut().flat_map(|plan| &mut plan.progress) {
             progress.checks.retain(passed);
             progress.idle_repair = false;

@@ -151,14 +151,16 @@ impl Run {
         } else if window.checks && !self.has_written {
             // No worker has had a say yet in what the checks write.
             is_output || is_built(delta) || !delta.is_change()
-        } else if self.scope.protects(path) && (!is_new || (kinds::is_source(path) && !window.checks)) {
+        } else if self.scope.protects(path) && (!is_new || (kinds::is_source(path) && window.writers)) {
             false
         } else if is_built(delta) {
             delta.is_change() || window.checks
         } else if named {
             false
         } else if is_new {
-            is_output && (window.checks || (*ignored && window.writers))
+            // Beside a writer, only a telling name says that a file is a check's and not the writer's.
+            let by_check = window.checks && (!window.writers || kinds::is_artifact(path));
+            is_output && (by_check || (*ignored && window.writers))
         } else {
             window.checks && kinds::is_artifact(path)
         }

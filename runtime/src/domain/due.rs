@@ -60,6 +60,11 @@ impl Run {
         if let Some(ending) = &self.stopping {
             return self.is_idle().then(|| finish(ending.clone()));
         }
+        let rerouted = |worker: &Worker| worker.failure().is_some_and(|failure| failure.kind == FailureKind::Rerouted);
+        if self.workers.iter().any(|worker| worker.edited && rerouted(worker)) {
+            let why = "A rerouted model has changed files, so this run cannot pass. Undo it and start a new one.";
+            return Some(end(Status::TransportError, why));
+        }
         if let Some((worker, _)) = self.unjudged {
             return Some(Step::Record(self.judge(worker)));
         }
@@ -94,15 +99,14 @@ impl Run {
     }
 
     fn spent_budget(&self) -> Option<Ending> {
-        let (limits, allowances) = (&self.settings.limits, self.allowances());
-        let message =
-            if limits.max_tokens > 0 && self.usage().total() >= limits.max_tokens.saturating_mul(allowances.into()) {
-                format!("The budget of {} tokens is used up (policy: limits.max_tokens).", limits.max_tokens)
-            } else if limits.max_usd > 0.0 && self.usd() >= limits.max_usd * f64::from(allowances) {
-                format!("The budget of ${} is used up (policy: limits.max_usd).", limits.max_usd)
-            } else {
-                return None;
-            };
+        let limits = &self.settings.limits;
+        let message = if limits.max_tokens > 0 && self.usage().total() - self.forgiven.tokens >= limits.max_tokens {
+            format!("The budget of {} tokens is used up (policy: limits.max_tokens).", limits.max_tokens)
+        } else if limits.max_usd > 0.0 && self.usd() - self.forgiven.usd >= limits.max_usd {
+            format!("The budget of ${} is used up (policy: limits.max_usd).", limits.max_usd)
+        } else {
+            return None;
+        };
         Some(Ending::because(Status::Exhausted, message))
     }
 
@@ -147,7 +151,7 @@ impl Run {
                 run.check
             )
         };
-        run.obstacle().or_else(|| (missing && !self.scope.expects(&path)).then(unexpected))
+        self.obstacle(run).or_else(|| (missing && !self.scope.expects(&path)).then(unexpected))
     }
 
     fn judge(&self, id: WorkerId) -> Event {
@@ -190,7 +194,7 @@ impl Run {
                 Status::Blocked,
                 format!("A changed dependency is not installed, so the checks cannot prove it: {which}. {how}"),
             )
-        } else if let Some(obstacle) = failed.iter().find_map(|run| run.obstacle()) {
+        } else if let Some(obstacle) = failed.iter().find_map(|run| self.obstacle(run)) {
             end(Status::Blocked, obstacle)
         } else if self.blocked_claims().next().is_none() && self.has_fault() {
             go(State::Repairing)
@@ -201,18 +205,12 @@ impl Run {
 
     /// What rules out a proof, whatever the checks say.
     fn unprovable(&self) -> Option<Step> {
-        let rerouted = |worker: &&Worker| worker.failure().is_some_and(|failure| failure.kind == FailureKind::Rerouted);
         let editing_reviewers = self
             .reviews
             .iter()
             .rev()
             .take_while(|run| self.workers[run.worker].edited && run.review.downgraded.is_some());
-        if self.workers.iter().filter(rerouted).any(|worker| worker.edited) {
-            Some(end(
-                Status::TransportError,
-                "A rerouted model has changed files, so this run cannot pass. Undo it and start a new one.",
-            ))
-        } else if self.churn.len() > MOST_CHURN || (editing_reviewers.count() >= 2 && !self.churn.is_empty()) {
+        if self.churn.len() > MOST_CHURN || (editing_reviewers.count() >= 2 && !self.churn.is_empty()) {
             let paths = text::list(self.churn.last().into_iter().flatten(), 5);
             let how = "Resume when it is still. If a check rewrites a file that Git does not track, list it under `volatile` in .soluna.toml.";
             Some(end(
@@ -269,7 +267,7 @@ impl Run {
         finish(if !self.files.strays.is_empty() {
             let paths = text::list(self.files.strays.keys(), 10);
             let question = format!(
-                "These files changed outside the scope, and no worker admits to it: {paths}. Keep the changes as yours, or restore the files?"
+                "These files changed outside the scope of the work in hand, and no worker admits to it: {paths}. Keep the changes as yours, or restore the files?"
             );
             Ending::asking(question, &[Reply::Keep, Reply::Restore])
         } else if self.workers[reviewer].job.runner == Runner::Commander {

@@ -110,7 +110,10 @@ impl Files {
             Treatment::Work => self.edit(path, *delta, Author::Worker),
             Treatment::Unclaimed => self.edit(path, *delta, Author::Unknown),
             Treatment::Trespass(_) => drop(self.to_restore.insert(path.clone(), *delta)),
-            Treatment::Stray => drop(self.strays.entry(path.clone()).or_insert(*delta)),
+            Treatment::Stray => {
+                self.strays.entry(path.clone()).or_insert(*delta);
+                self.changed.entry(path.clone()).and_modify(|edit| edit.author = edit.author.max(Author::Unknown));
+            }
             Treatment::User => {
                 self.users.insert(path.clone());
                 self.changed.entry(path.clone()).and_modify(|edit| edit.author = Author::User);
@@ -144,11 +147,14 @@ impl Files {
     /// Everything that differs from the baseline, in scope or not.
     pub fn all(&self) -> BTreeMap<&RelPath, Edit> {
         let strays = self.strays.iter().map(|(path, &delta)| (path, Edit { delta, author: Author::Unknown }));
-        self.changed.iter().map(|(path, edit)| (path, *edit)).chain(strays).collect()
+        // Where a path is in both, its edit reaches back to the baseline.
+        strays.chain(self.changed.iter().map(|(path, edit)| (path, *edit))).collect()
     }
 
     fn edit(&mut self, path: &RelPath, delta: Delta, author: Author) {
-        let before = self.by_products.remove(path).unwrap_or(delta.before);
+        let stray = self.strays.get(path);
+        let before = self.by_products.remove(path).unwrap_or(stray.unwrap_or(&delta).before);
+        let author = if stray.is_some() { Author::Unknown } else { author };
         let edit = self.changed.entry(path.clone()).or_insert(Edit { delta: Delta { before, ..delta }, author });
         edit.author = edit.author.max(author);
     }

@@ -23,7 +23,8 @@ impl Secrets {
     pub fn add_variable(&mut self, name: &str, value: &str) {
         let upper = name.to_uppercase();
         let mentions = |words: &Words| words.iter().any(|word| upper.contains(word));
-        if mentions(&SECRET_WORDS) && !mentions(&HARMLESS_WORDS) && !is_path(value) {
+        let is_directory = matches!(name, "PWD" | "OLDPWD");
+        if mentions(&SECRET_WORDS) && !mentions(&HARMLESS_WORDS) && !is_directory && !is_path(value) {
             self.add(name, value);
         }
         if let Some(password) = url_password(value) {
@@ -64,7 +65,10 @@ impl Secrets {
     fn add_setting(&mut self, name: &str, value: &str) {
         self.add_variable(name, value);
         let has = |kind: fn(&u8) -> bool| value.as_bytes().iter().any(kind);
-        let random = value.len() >= 16 || (value.len() >= 8 && has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic));
+        // Such as `us-east-1`.
+        let is_slug = value.contains(['-', '.']) && !has(u8::is_ascii_uppercase);
+        let is_mixed = has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic) && !is_slug;
+        let random = value.len() >= 16 || (value.len() >= 8 && is_mixed);
         let address = value.contains("://") && !value.contains(['@', '?']);
         if random && !address && !is_path(value) && !value.contains(' ') {
             self.add(name, value);
@@ -156,7 +160,10 @@ mod tests {
         secrets.add_variable("DB_PASSWORD", "opensesame");
         secrets.add_variable("SSH_AUTH_SOCK", "/run/agent");
         secrets.add_file(".env", "NODE_ENV=production\r\nexport STRIPE = \"sk_live_12\" # x\nDB=postgres://u:hunter22@db/x\nURL=http://localhost:3000");
+        secrets.add_variable("PWD", "/srv/customer-billing-service-api");
+        secrets.add_file(".env", "AWS_REGION=us-east-1");
         let redactor = Redactor::new(secrets);
+        assert!(!redactor.finds("us-east-1 /srv/customer-billing-service-api"));
         let text = "opensesame /run/agent production sk_live_12 hunter22 http://localhost:3000";
         let redacted = redactor.text(text);
         assert_eq!(

@@ -64,6 +64,10 @@ pub struct Run {
     pub(super) repairs: u32,
     /// How many times an exhausted run has been resumed.
     pub extensions: u32,
+    /// What was spent before the last extension. Budgets count from there.
+    pub(super) forgiven: Spent,
+    /// The user has said that what looks like the sandbox's refusal is for a worker to mend.
+    pub(super) repairs_denials: bool,
     pub(super) confirmed: usize,
     pub(super) rejected_plans: Vec<Problems>,
     /// The state that the run ended in, to which resuming returns.
@@ -90,6 +94,13 @@ pub struct Run {
     pub(super) reviewer_unavailable: bool,
     /// A reviewer has made the repair that this cycle needs.
     pub(super) reviewer_repaired: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Spent {
+    pub tokens: u64,
+    pub usd: f64,
+    pub time: SignedDuration,
 }
 
 pub struct Plan {
@@ -135,11 +146,6 @@ pub struct CheckRun {
 impl CheckRun {
     pub fn passed(&self) -> bool {
         self.result.as_ref().is_some_and(CheckResult::passed)
-    }
-
-    /// Why no repair can make this check pass, if none can.
-    pub fn obstacle(&self) -> Option<String> {
-        Some(format!("The check `{}` cannot run: {}.", self.check, self.result.as_ref()?.obstacle.as_ref()?))
     }
 }
 
@@ -188,6 +194,8 @@ impl Run {
             whole: Progress::default(),
             repairs: 0,
             extensions: 0,
+            forgiven: Spent::default(),
+            repairs_denials: false,
             confirmed: intake.confirmed,
             rejected_plans: Vec::new(),
             left: State::Received,
@@ -272,8 +280,8 @@ impl Run {
 
     /// What is left of the time budget at `now`.
     pub fn time_left(&self, now: Timestamp) -> SignedDuration {
-        let budget = i64::from(self.settings.limits.run_timeout_s) * i64::from(self.allowances());
-        SignedDuration::from_secs(budget) - self.elapsed - now.duration_since(self.updated)
+        let spent = self.elapsed - self.forgiven.time + now.duration_since(self.updated);
+        SignedDuration::from_secs(self.settings.limits.run_timeout_s.into()) - spent
     }
 
     /// The checks that recon runs. Without any from the task, the project's own tests stand in.
@@ -301,6 +309,17 @@ impl Run {
     /// How `check` fared on the tree as it is.
     pub fn on_this_tree(&self, check: &Check) -> Option<&CheckRun> {
         self.verified.get(&check.key()).map(|&id| &self.checks[id])
+    }
+
+    /// Why no repair can make a check pass, if none can.
+    pub(super) fn obstacle(&self, run: &CheckRun) -> Option<String> {
+        let CheckResult { status, obstacle, .. } = run.result.as_ref()?;
+        let otherwise = match status {
+            CheckStatus::Denied if self.repairs_denials => return None,
+            CheckStatus::Denied => " If a worker can mend this, resume with the answer `repair`.",
+            _ => "",
+        };
+        Some(format!("The check `{}` cannot run: {}.{otherwise}", run.check, obstacle.as_ref()?))
     }
 
     /// The criteria that a reviewer must rule on.
@@ -371,13 +390,8 @@ impl Run {
         self.has_running_writer() || !self.checking.is_empty()
     }
 
-    /// How many times the run has been granted its limits.
-    pub(super) fn allowances(&self) -> u32 {
-        self.extensions + 1
-    }
-
     pub fn allowed_cycles(&self) -> u32 {
-        self.settings.limits.max_cycles * self.allowances()
+        self.settings.limits.max_cycles * (self.extensions + 1)
     }
 
     pub fn can_extend(&self) -> bool {
@@ -395,6 +409,17 @@ impl Run {
             |check: &Check| Check { required: self.at_baseline(check).is_some_and(CheckRun::passed), ..check.clone() };
         let detected: Vec<_> = detected.map(was_green).collect();
         let own = self.task.stated_checks().iter().chain(&self.repository_checks).chain(&detected);
-        Check::deduplicate(own.chain(packets.iter().flat_map(|packet| &packet.checks)))
+        let of_packets = packets.iter().flat_map(|packet| {
+            let as_due = |check: &Check| Check { required: self.binds(packet, check), ..check.clone() };
+            packet.checks.iter().map(as_due)
+        });
+        Check::deduplicate(own.chain(&of_packets.collect::<Vec<_>>()))
+    }
+
+    /// Whether a packet's check must pass. The user cannot edit a planner's, so one that cannot run is advisory.
+    pub(super) fn binds(&self, packet: &Packet, check: &Check) -> bool {
+        let latest = || self.progress(Some(&packet.id)).checks.get(&check.key()).map(|&id| &self.checks[id]);
+        let is_obstructed = || latest().is_some_and(|run| !run.noisy && self.obstacle(run).is_some());
+        check.required && !(self.task.packets.is_empty() && is_obstructed())
     }
 }

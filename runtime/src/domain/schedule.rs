@@ -105,7 +105,7 @@ impl Run {
     }
 
     fn leave_implementing(&self, plan: &Plan, needs: &[Need<'_>]) -> Step {
-        let obstacle = needs.iter().find_map(|need| if let Need::Help(run) = need { run.obstacle() } else { None });
+        let obstacle = needs.iter().find_map(|need| if let Need::Help(run) = need { self.obstacle(run) } else { None });
         let failed =
             plan.packets.iter().zip(needs).filter(|(_, need)| matches!(need, Need::Nothing(PacketStatus::Failed)));
         let failed = text::list(failed.map(|(packet, _)| &packet.id), 10);
@@ -152,12 +152,13 @@ impl Run {
         // Work that the whole task's fixer took over is left to the final checks.
         let taken_over = progress.writer.is_some_and(|id| self.workers[id].job.packet.is_none());
         let mut faulty = !progress.trespassed.is_empty();
-        for check in plan.packets[index].checks.iter().filter(|check| check.required && !taken_over) {
+        let packet = &plan.packets[index];
+        for check in packet.checks.iter().filter(|check| !taken_over && self.binds(packet, check)) {
             match progress.checks.get(&check.key()).map(|&id| &self.checks[id]) {
                 None => return Need::Check(check),
                 Some(run) if run.passed() => {}
                 Some(run) if run.noisy => return Need::QuietCheck(check),
-                Some(run) if run.obstacle().is_some() => return Need::Help(run),
+                Some(run) if self.obstacle(run).is_some() => return Need::Help(run),
                 Some(_) => faulty = true,
             }
         }

@@ -124,4 +124,6 @@ pub enum Reply {
     Restore,
     Resume,
     Archive,
+    /// Answers no question: has a fixer take on a check that the sandbox seemed to stop.
+    Repair,
 }

@@ -98,6 +98,13 @@ impl Worker {
         self.report.as_ref().filter(|report| report.failure.is_none()).map(|report| report.answer.as_str())
     }
 
+    /// The model, effort and session as they were observed, each `unknown` if it was not.
+    pub fn observed(&self) -> [String; 3] {
+        let report = self.report.as_ref();
+        let Reported { model, effort } = report.and_then(|report| report.observed.clone()).unwrap_or_default();
+        [model, effort, report.and_then(|report| report.session.clone())].map(|fact| fact.unwrap_or("unknown".into()))
+    }
+
     pub fn usage(&self) -> Option<Usage> {
         self.report.as_ref()?.usage
     }
@@ -204,7 +211,9 @@ impl Failure {
             FailureKind::UsageLimit => "Resume when the limit has reset.",
             FailureKind::Passing => "The retries are used up; resume later.",
             FailureKind::Stuck | FailureKind::Interrupted => "Resume to start a fresh worker.",
-            FailureKind::Rerouted => "The answer of another model is discarded. Resume to try again.",
+            FailureKind::Rerouted => {
+                "The answer of another model is discarded. If it changed files, undo the run; otherwise resume."
+            }
             FailureKind::Environment => "Run `soluna doctor`, then resume.",
         };
         format!("{}\n{next}", self.message)

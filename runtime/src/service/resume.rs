@@ -9,6 +9,7 @@ use crate::domain::event::Event;
 use crate::domain::outcome::Outcome;
 use crate::domain::pulsar::card::Card;
 use crate::domain::run::Run;
+use crate::domain::settings::Settings;
 use crate::domain::state::{Ending, Reply, Status};
 use crate::domain::task::Mode;
 use crate::error::{Error, Result};
@@ -23,7 +24,8 @@ impl Service {
         let journal = self.store.open(&id)?;
         let run = journal.run();
         let question = run.ending.as_ref().and_then(|ending| ending.question.as_ref());
-        let reply = parse_reply(answer, question.map_or(&[], |question| &question.options))?;
+        let unasked: &[Reply] = if run.status() == Status::Blocked { &[Reply::Repair] } else { &[] };
+        let reply = parse_reply(answer, question.map_or(unasked, |question| &question.options))?;
         let pulsar = self.pulsar_state(run)?;
         if run.undone {
             return Err(Error::blocked(format!("Run {id} was undone, so it cannot go on. Start a new run.")));
@@ -38,11 +40,9 @@ impl Service {
         }
 
         let policy = self.policy()?;
-        let settings = crate::domain::settings::Settings {
-            plan_only: run.settings.plan_only,
-            ..policy.settings(run.settings.overrides.clone())
-        };
-        require_prices(&settings)?;
+        let settings =
+            Settings { plan_only: run.settings.plan_only, ..policy.settings(run.settings.overrides.clone()) };
+        require_prices(&run.task, &settings)?;
         let lock = self.store.lock_workspace(&run.workspace, &id)?;
         let (launcher, workspace) =
             beside(|| self.launcher(&run.workspace, &settings, &policy), || self.reopen_workspace(run));

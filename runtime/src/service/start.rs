@@ -16,7 +16,7 @@ use crate::domain::pulsar::card::Card;
 use crate::domain::redact::Redactor;
 use crate::domain::settings::Settings;
 use crate::domain::state::{Ending, Reply, Status};
-use crate::domain::task::{Mode, Task};
+use crate::domain::task::{Flag, Mode, Task};
 use crate::error::{Error, Result};
 use crate::store::Store;
 use crate::store::pulsar::PulsarState;
@@ -64,7 +64,7 @@ impl Service {
     ) -> Result<Outcome> {
         let Accepted { mut task, workspace: root, policy, settings, repository } = accepted;
         self.require_apart_from_state(&root)?;
-        require_prices(&settings)?;
+        require_prices(&task, &settings)?;
         let id = Store::new_id();
         let lock = (!settings.plan_only).then(|| self.store.lock_workspace(&root, &id)).transpose()?;
         let (launcher, workspace) = beside(
@@ -113,9 +113,15 @@ pub(super) fn beside<A: Send, B>(waiting: impl FnOnce() -> A + Send, working: im
 }
 
 /// A model without a price would be free under a money budget.
-pub(super) fn require_prices(settings: &Settings) -> Result<()> {
+pub(super) fn require_prices(task: &Task, settings: &Settings) -> Result<()> {
     let writer = settings.overrides.model.as_ref().unwrap_or(&settings.lanes.luna.model);
-    match [writer, &settings.lanes.sol.model].into_iter().find(|model| !settings.prices.contains_key(*model)) {
+    let needs_astra = task.mode == Mode::Pulsar && task.flags.contains(&Flag::DeepDiagnosis);
+    let astra = needs_astra.then_some(&settings.lanes.astra.model);
+    match [writer, &settings.lanes.sol.model]
+        .into_iter()
+        .chain(astra)
+        .find(|model| !settings.prices.contains_key(*model))
+    {
         Some(model) if settings.limits.max_usd > 0.0 => Err(Error::invalid(
             "limits.max_usd",
             format!("`{model}` has no price; add [prices.\"{model}\"] to the policy"),

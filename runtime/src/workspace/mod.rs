@@ -104,11 +104,8 @@ impl Workspace {
 
     /// Stores the snapshot as a run's baseline, with every file that Git could not give back byte for byte.
     pub fn save_baseline(&self, directory: &Path, versions: &mut Versions) -> Result<()> {
-        let unsaved = self
-            .state
-            .tree
-            .files()
-            .filter(|(_, file)| file.origin != Origin::Committed && file.entry.kind != Kind::Opaque);
+        let unsaved =
+            self.state.tree.files_where(|file| file.origin != Origin::Committed && file.entry.kind != Kind::Opaque);
         let (mut ignored, precious): (Vec<_>, Vec<_>) =
             unsaved.partition(|(path, file)| file.origin == Origin::Untracked && self.ignores(path));
         let size = |file: &tree::File| file.stat.map_or(0, |stat| stat.size);

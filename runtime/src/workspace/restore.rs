@@ -40,6 +40,8 @@ pub enum Left {
     Opaque,
     #[error("its earlier version is not saved whole")]
     NotSaved,
+    #[error("its earlier version held a secret that has changed since; `soluna evidence` shows that version, redacted")]
+    SecretChanged,
     #[error("{0}")]
     Failed(String),
 }
@@ -86,7 +88,8 @@ impl Workspace {
         let writers = run.workers.iter().filter(|worker| worker.job.can_write());
         let spans: Vec<_> =
             writers.filter_map(|worker| Some(nanoseconds(worker.started)..=nanoseconds(worker.ended?))).collect();
-        for (path, file) in self.state.tree.files() {
+        let Some(first) = spans.iter().map(|span| *span.start()).min() else { return };
+        for (path, file) in self.state.tree.files_where(|file| file.stat.is_some_and(|stat| stat.changed >= first)) {
             // Any other file would then look like something that the check wrote.
             let may_be_input = || {
                 file.origin != Origin::Untracked || (kinds::is_source(&path) && !run.files.strays.contains_key(&path))
@@ -150,7 +153,11 @@ impl Workspace {
         if found.is_none() {
             self.git.committed(&self.state.repositories, &[path], |_, content| found = Some(content));
         }
-        found.filter(is_it).ok_or(if kinds::is_secret(path) { Left::Secret } else { Left::NotSaved })
+        found.filter(is_it).ok_or(match versions.has(entry.digest) {
+            _ if kinds::is_secret(path) => Left::Secret,
+            true => Left::SecretChanged,
+            false => Left::NotSaved,
+        })
     }
 
     fn put(&self, path: &RelPath, version: Option<(Entry, Vec<u8>)>) -> io::Result<()> {

@@ -97,9 +97,14 @@ impl Tree {
     }
 
     pub fn files(&self) -> impl Iterator<Item = (RelPath, &File)> {
-        self.directories
-            .iter()
-            .flat_map(|(path, directory)| directory.files.iter().map(|file| (path.join(&file.name), file)))
+        self.files_where(|_| true)
+    }
+
+    /// Spares the files that fail `wanted` the making of their paths.
+    pub fn files_where(&self, wanted: impl Fn(&File) -> bool) -> impl Iterator<Item = (RelPath, &File)> {
+        let files =
+            self.directories.iter().flat_map(|(path, directory)| directory.files.iter().map(move |file| (path, file)));
+        files.filter(move |(_, file)| wanted(file)).map(|(path, file)| (path.join(&file.name), file))
     }
 
     pub fn directories(&self) -> impl Iterator<Item = &RelPath> {

@@ -309,3 +309,32 @@ fn a_packet_that_strays_beside_other_writers_is_caught() {
         );
     }
 }
+
+#[test]
+fn a_file_that_a_writer_makes_beside_a_check_is_no_by_product() {
+    let (lab, gate) = (lab(), Gate::new());
+    lab.model.on_packet(
+        Executor,
+        "b",
+        [gate.hold(), shell("echo {} > settings.json")].into_iter().chain(part("b", "good")),
+    );
+
+    let running = lab.run_command(&task_of(&[packet("a", &[]), packet("b", &[])])).start();
+    gate.wait_for(1);
+    wait_until("a's check has ended", || events(&lab, "verification.jsonl", "check_ended").len() > 2);
+    gate.open();
+
+    assert_eq!(running.wait().expect(20).json()["out_of_scope"], json!(["settings.json"]));
+}
+
+#[test]
+fn a_planners_check_that_cannot_run_is_advisory() {
+    let lab = lab();
+    let mut only = packet("a", &[]);
+    only["checks"] = json!([{"argv": ["python9"]}]);
+    lab.model.on(Planner, [answer(json!({"packets": [only]}))]);
+
+    let check = &lab.run(&large_task()).expect(0).json()["checks"][0];
+
+    assert_eq!((&check["status"], &check["required"]), (&json!("missing"), &json!(false)));
+}

@@ -168,3 +168,40 @@ fn each_action_to_confirm_is_asked_before_any_worker_starts() {
     answer("yes").expect(0);
     assert!(lab.model.conversations()[0].prompt.contains("- Publish it\n- Drop the table"));
 }
+
+#[test]
+fn checks_that_passed_on_the_old_dependency_run_again_once_the_new_one_is_installed() {
+    let lab = answer::lab();
+    let manifest = |range| json!({"dependencies": {"pad": range}}).to_string();
+    let installed = "node_modules/pad/package.json";
+    lab.project.write("package.json", manifest("^1")).commit().write(installed, r#"{"version": "1.0.0"}"#);
+    lab.model.on(Executor, [write("package.json", &manifest("^2")), done(&[])]).on(Fixer, [done(&[])]);
+    let works_with_the_old = json!([{"argv": ["grep", "-q", "1.0.0", installed]}]);
+    lab.run(&answer::task_with(json!({"owns": ["package.json"], "checks": works_with_the_old}))).expect(20);
+
+    lab.project.write(installed, r#"{"version": "2.0.0"}"#);
+
+    assert_eq!(lab.soluna(&["resume"]).outcome().expect(21).json()["checks"][0]["status"], "failed");
+}
+
+#[test]
+fn a_failure_that_only_looks_like_the_sandboxs_can_be_handed_to_a_worker() {
+    let lab = answer::lab();
+    lab.project.script("check.sh", "grep -qx 42 answer.txt || { echo 'Network is unreachable'; false; }").commit();
+    lab.model.on(Executor, fix()).on(Reviewer, [review_pass()]);
+
+    lab.run(&answer::task()).expect(20).says("resume with the answer `repair`");
+    lab.soluna(&["resume"]).outcome().expect(20);
+    assert_eq!(lab.model.roles(), []);
+
+    lab.soluna(&["resume", "--answer", "repair"]).outcome().expect(0);
+}
+
+#[test]
+fn each_extension_grants_the_whole_budget_however_far_it_was_overshot() {
+    let lab = answer::lab();
+    lab.policy("limits.max_tokens = 100").model.on(Executor, fix()).on(Reviewer, [review_pass()]);
+
+    lab.run(&answer::task()).expect(21);
+    lab.soluna(&["resume"]).outcome().expect(0);
+}

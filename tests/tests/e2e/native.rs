@@ -139,6 +139,6 @@ fn the_hosts_agents_meet_the_same_scope_and_review_gate() {
     let pass = passing_review(&reviewing["dispatch"]["schema"]);
     lab.project.write("answer.txt", "42\nby the reviewer\n");
     let again = submit(&mut host, &reviewing, "c", pass.clone(), json!({}));
-    assert_eq!(again["dispatch"]["role"], "reviewer");
+    assert!(again["dispatch"]["prompt"].as_str().unwrap().contains("-41\n+42\n+by the reviewer"), "{again}");
     assert_eq!(submit(&mut host, &again, "d", pass, json!({}))["question"]["options"], json!(["keep", "restore"]));
 }

@@ -147,6 +147,7 @@ fn two_read_only_probes_settle_an_ambiguous_lane_and_disagreement_selects_sol() 
         let (mut models, workers) = (pulsar.models(), pulsar.lab.model.conversations());
         models[..2].sort();
         assert_eq!(models, ["gpt-6-luna", "gpt-6.2-sol", model, "gpt-6.2-sol"]);
+        assert!(pulsar.read("ledger.txt").contains("effort: probe/gpt-6-luna/max; probe/gpt-6.2-sol/high"));
         assert!(workers[0].prompt == workers[1].prompt && workers[0].prompt.contains(pulsar.card.trim()));
         assert_eq!((pulsar.phases().as_str(), pulsar.lab.project.exists("probed")), (FIRST_PASS, false));
     }
@@ -328,4 +329,21 @@ fn a_self_review_needs_the_policy_and_is_never_a_pass() {
     assert!(pulsar.read("ledger.txt").ends_with("ship (a self-review by the commander, not a fresh reviewer)\n\n"));
     let scorecard = pulsar.lab.soluna(&["evidence", "--scorecard"]).outcome().json();
     assert_eq!((&scorecard["accepted"], scorecard.get("input_tokens")), (&json!(false), None));
+}
+
+#[test]
+fn resuming_an_exhausted_run_invents_no_attempt() {
+    let pulsar = Pulsar::mechanical();
+    pulsar.lab.policy("limits.max_cycles = 1");
+    pulsar.lab.model.on(Executor, wrong_fix("43")).on(Fixer, fix()).on(Reviewer, [review_pass()]);
+
+    pulsar.run("").expect(21);
+    pulsar.run("resume").expect(0);
+
+    assert_eq!(pulsar.phases(), SECOND_PASS);
+    assert!(
+        pulsar
+            .read("ledger.txt")
+            .contains("fix-first (by the controller, on its own evidence; no reviewer was called)")
+    );
 }

@@ -49,7 +49,11 @@ pub struct Entry {
 
 impl Run {
     pub(in crate::domain) fn update_ledger(&mut self, event: &Event) {
+        let is_closed = self.ledger.entries.last().is_some_and(|entry| entry.phase == Phase::Review && entry.finished);
         match event {
+            // Looking again at an attempt that has its verdict is no new one; a worker or a PASS makes it one.
+            Event::Moved(State::Verifying | State::Reviewing | State::Repairing) if is_closed => {}
+            Event::WorkerStarted { .. } if is_closed => self.enter(Phase::Review),
             Event::Classified(_) => self.enter(Phase::Freeze),
             Event::Moved(State::Classified) => self.finish_phase(),
             Event::Moved(State::Recon) => self.enter(Phase::Preflight),
@@ -66,6 +70,7 @@ impl Run {
                 self.finish_phase();
             }
             Event::Ended(ending) if matches!(ending.status, Status::Pass | Status::SelfReviewed) => {
+                self.enter(Phase::Review);
                 self.finish_phase();
                 self.write_entry(Phase::Complete, self.attempt(), false);
                 self.finish_phase();
@@ -123,14 +128,19 @@ impl Run {
             let (routes, outcome) = (section(&self.route_evidence(phase)), section(&self.outcome_evidence(phase)));
             let _ = write!(text, "ROUTE EVIDENCE\n{routes}\nOUTCOME EVIDENCE\n{outcome}\n");
         } else {
-            self.ledger.since = (self.updated, self.workers.len(), self.checks.len());
+            self.ledger.since = (self.updated, self.ended_workers(), self.checks.len());
         }
         let tracker = format!("event={number} attempt={attempt} phase={phase} state={mark}\n");
         self.ledger.entries.push(Entry { phase, attempt, finished, tracker, text });
     }
 
+    /// At the turn of a phase, the only worker that runs is the one that opens the next.
+    fn ended_workers(&self) -> usize {
+        self.workers.len() - self.running.len()
+    }
+
     fn phase_workers(&self, phase: Phase) -> &[Worker] {
-        &self.workers[if phase == Phase::Complete { 0 } else { self.ledger.since.1 }..]
+        &self.workers[if phase == Phase::Complete { 0 } else { self.ledger.since.1 }..self.ended_workers()]
     }
 
     fn phase_verdict(&self) -> Option<Verdict> {
@@ -141,10 +151,7 @@ impl Run {
         let workers = self.phase_workers(phase);
         let requested = |Worker { job, .. }: &Worker| format!("{}/{}/{}", job.role, job.route.model, job.route.effort);
         let observed = |worker: &Worker| {
-            let report = worker.report.clone().unwrap_or_default();
-            let route = report.observed.unwrap_or_default();
-            let [model, effort, session] =
-                [route.model, route.effort, report.session].map(|fact| fact.unwrap_or(UNKNOWN.into()));
+            let [model, effort, session] = worker.observed();
             let source = if worker.job.runner == Runner::Exec { "" } else { " (reported by the host)" };
             format!("{}/{model}/{effort}/{session}{source}", worker.job.role)
         };
@@ -167,7 +174,7 @@ impl Run {
     fn outcome_evidence(&self, phase: Phase) -> Vec<(&'static str, String)> {
         let (started, _, first_check) = self.ledger.since;
         let whole_run = phase == Phase::Complete;
-        let checks = match whole_run {
+        let checks = match whole_run || phase == Phase::Verification {
             true => self.final_checks().iter().filter_map(|check| self.on_this_tree(check)).collect(),
             false => self.checks[first_check..].iter().collect::<Vec<_>>(),
         };

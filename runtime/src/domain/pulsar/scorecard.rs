@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::card::Card;
 use crate::domain::digest::Digest;
 use crate::domain::run::Run;
-use crate::domain::state::Status;
+use crate::domain::state::{State, Status};
 use crate::domain::task::Mode;
 use crate::domain::usage::Usage;
 use crate::domain::worker::{Role, Worker};
@@ -44,10 +44,7 @@ impl Scorecard {
         let card = Card::of(&run.task);
         let accepted = run.status() == Status::Pass;
         let evidence = |worker: &Worker| {
-            let report = worker.report.clone().unwrap_or_default();
-            let route = report.observed.unwrap_or_default();
-            let [model, effort, task_id] =
-                [route.model, route.effort, report.session].map(|fact| fact.unwrap_or("unknown".into()));
+            let [model, effort, task_id] = worker.observed();
             RouteEvidence {
                 role: worker.job.role,
                 model,
@@ -66,7 +63,7 @@ impl Scorecard {
             acceptance_checks: run.final_checks().iter().map(ToString::to_string).collect(),
             accepted,
             first_pass_accepted: accepted && run.cycles() == 1,
-            rework_required: run.cycles() > 1 || run.left == crate::domain::state::State::Repairing,
+            rework_required: run.cycles() > 1 || run.left == State::Repairing,
             wall_time_seconds: run.elapsed.as_millis() as f64 / 1000.0,
             model_calls: run.workers.len(),
             route_evidence: run.workers.iter().map(evidence).collect(),
