@@ -53,7 +53,7 @@ pub fn marketplace(site: &Site, forwarded: &BTreeSet<String>) -> Result<Tree> {
     fill(&mut tree, &plugin.join(".mcp.json"), |servers| {
         let server = &mut servers["mcpServers"]["soluna"];
         server["command"] = json!(site.runtime());
-        server["env"] = pinned_variables(site);
+        server["env"] = json!(site.pins());
         server["env_vars"] = json!(forwarded);
     })?;
     Ok(tree)
@@ -66,15 +66,9 @@ pub fn bundle(site: &Site) -> Result<Tree> {
     fill(&mut tree, &root.join("package.json"), |manifest| manifest["version"] = json!(VERSION))?;
     let mut runtime = serde_json::to_value(soluna::tools::catalog())?;
     runtime["command"] = json!(site.runtime());
-    runtime["env"] = pinned_variables(site);
+    runtime["env"] = json!(site.pins());
     tree.insert(root.join("runtime.json"), json_file(&runtime));
     Ok(tree)
-}
-
-fn pinned_variables(site: &Site) -> Value {
-    let codex = site.env.get("SOLUNA_CODEX").and_then(|name| std::path::absolute(site.which(name)?).ok());
-    let variables = site.dirs.pinned().into_iter().chain(codex.as_deref().map(|program| ("SOLUNA_CODEX", program)));
-    variables.map(|(name, path)| (name, json!(path))).collect()
 }
 
 fn unfold(directory: &Dir, root: &Path, tree: &mut Tree) {

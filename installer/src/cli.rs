@@ -23,7 +23,7 @@ pub enum Command {
     #[command(after_help = "Examples:\n  soluna uninstall\n  soluna uninstall --dsh --profile web")]
     Uninstall(Uninstall),
     /// Move to a newer release, keeping your settings
-    #[command(after_help = "Example:\n  soluna update --from soluna-0.2.0-x86_64-linux.zip", mut_arg("from", |from| from.required(true)))]
+    #[command(after_help = "Example:\n  soluna update --from soluna-0.2.0-x86_64-linux.zip")]
     Update(Update),
     /// Prove each link from the host to a worker, without calling a model
     #[command(after_help = "Example:\n  soluna doctor --codex --json")]
@@ -132,7 +132,7 @@ pub struct Care {
     /// Show the changes as a diff, and make none
     #[arg(long)]
     pub dry_run: bool,
-    /// Take the default for every question
+    /// Ask nothing: go ahead, with the default for every choice
     #[arg(long, short)]
     pub yes: bool,
 }

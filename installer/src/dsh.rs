@@ -6,11 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use soluna::text::list;
 
 use crate::plan::{Plan, Step};
+use crate::receipt::Receipt;
 use crate::site::Site;
 use crate::{assets, child, disk, files, programs, ui};
 
@@ -34,8 +35,14 @@ pub fn default_profiles(home: &Path) -> Result<Vec<String>> {
 }
 
 /// The profiles that it is safe to name to dsh.
-pub fn known_profiles(home: &Path) -> Result<BTreeSet<String>> {
+fn known_profiles(home: &Path) -> Result<BTreeSet<String>> {
     Ok(existing_profiles(home)?.into_iter().chain(TEMPLATES.map(String::from)).collect())
+}
+
+/// The profiles of `home` that Soluna was installed into and can be again, if it ever was there.
+pub fn recorded_profiles(receipt: &Receipt, home: &Path) -> Result<Option<Vec<String>>> {
+    let known = known_profiles(home)?;
+    Ok(receipt.dsh.get(home).map(|recorded| known.intersection(recorded).cloned().collect()))
 }
 
 /// Fails unless dsh and what it needs are on PATH.
@@ -99,8 +106,13 @@ pub fn uninstall(plan: &mut Plan, only: &[String]) -> Result<()> {
             };
             let is_chosen = only.is_empty() || (home == current && only.contains(&name));
             if is_chosen && standing.is_present() {
-                check_tools(site).with_context(|| {
-                    format!("the DSH profile `{name}` could not boot without Soluna's files, so they must stay")
+                check_tools(site).map_err(|error| {
+                    anyhow!(
+                        "the DSH profile `{name}` could not boot without Soluna's files, so they must stay: {error:#}\n\
+                         If you no longer use that profile, delete {} and try again.\n\
+                         `soluna uninstall --codex` takes Soluna out of Codex alone.",
+                        profile.directory.display()
+                    )
                 })?;
             }
             if is_chosen && (standing.is_present() || profile.has_link()) {

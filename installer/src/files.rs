@@ -68,7 +68,7 @@ fn read(plan: &mut Plan, path: &Path) -> Result<(Option<Node>, Option<String>)> 
 /// The text of a file that the user owns, read through any symlinks.
 pub struct UserFile {
     /// Where the symlinks end.
-    path: PathBuf,
+    pub path: PathBuf,
     pub text: Option<String>,
     mode: u32,
 }

@@ -8,7 +8,7 @@ use crate::cli::{self, Hosts, Install};
 use crate::codex;
 use crate::disk::{self, Node};
 use crate::plan::Plan;
-use crate::programs::Programs;
+use crate::programs::{INSTALLER, Programs, SPARE_RUNTIME};
 use crate::receipt::{Extras, Receipt};
 use crate::site::Site;
 use crate::ui::Questions;
@@ -17,22 +17,26 @@ use crate::{VERSION, dsh, files, policy};
 /// What the user asked for. A refresh asks for nothing new.
 #[derive(Default)]
 struct Choices {
-    codex: Option<Extras>,
+    codex: Option<codex::Choice>,
     profiles: Vec<String>,
 }
 
 pub fn run(site: &Site, options: &Install) -> Result<()> {
+    let _lock = site.lock()?;
+    let site = &if options.refresh { site.as_installed(&Receipt::load(&site.receipt())?)? } else { site.clone() };
     // Whichever the host, the workers are Codex.
     let codex = Codex::locate(None, &site.env)?;
-    let _lock = site.lock()?;
     let mut plan = Plan::new(site)?;
     check_version(&plan.before, options)?;
     let named = options.hosts.named(&options.profiles);
-    let choices = if options.refresh { Choices::default() } else { choose(&plan, &codex, options, named)? };
+    let choices = if options.refresh { Choices::default() } else { choose(&mut plan, &codex, options, named)? };
 
     install_programs(&mut plan, &Programs::find()?)?;
     let sol = policy::install(&mut plan, &codex.catalog()?)?;
-    if choices.codex.is_some() || (named.unwrap_or(Hosts::BOTH).codex && !plan.before.codex.is_empty()) {
+    // The hosts share the runs and the policy, so they move together.
+    let moved = site.moved_pins(&plan.before);
+    let renews_codex = named.unwrap_or(Hosts::BOTH).codex || !moved.is_empty();
+    if choices.codex.is_some() || (renews_codex && !plan.before.codex.is_empty()) {
         codex::install(&mut plan, &codex, choices.codex, &sol)?;
     }
     // The bundle describes the runtime's tools, so the two are always renewed together.
@@ -40,6 +44,10 @@ pub fn run(site: &Site, options: &Install) -> Result<()> {
         dsh::install(&mut plan, &choices.profiles)?;
     }
     plan.after.version = Some(crate::version());
+    plan.after.pins = site.pins();
+    if !moved.is_empty() {
+        plan.note(format!("Following this shell, the hosts change {}. No run or policy is moved.", moved.join(", ")));
+    }
 
     let outcome = outcome(&plan);
     if plan.step_count() > 0 && !options.care.dry_run {
@@ -62,8 +70,8 @@ fn check_version(receipt: &Receipt, options: &Install) -> Result<()> {
     }
 }
 
-fn choose(plan: &Plan, codex: &Codex, options: &Install, named: Option<Hosts>) -> Result<Choices> {
-    let (site, before) = (plan.site, &plan.before);
+fn choose(plan: &mut Plan, codex: &Codex, options: &Install, named: Option<Hosts>) -> Result<Choices> {
+    let site = plan.site;
     let questions = Questions::new(options.care.yes);
     let hosts = match named {
         Some(hosts) => hosts,
@@ -82,18 +90,18 @@ fn choose(plan: &Plan, codex: &Codex, options: &Install, named: Option<Hosts>) -
             tools.context("DSH was found but cannot be used (pass --codex to leave it out)")?
         }
         let home = dsh::home(site)?;
-        choices.profiles = match before.dsh.get(&home) {
+        choices.profiles = match dsh::recorded_profiles(&plan.before, &home)? {
             _ if !options.profiles.is_empty() => options.profiles.clone(),
-            Some(recorded) if named.is_none() => dsh::known_profiles(&home)?.intersection(recorded).cloned().collect(),
+            Some(recorded) if named.is_none() => recorded,
             _ => questions.choose("DSH profiles", dsh::default_profiles(&home)?)?,
         };
     }
     if hosts.codex {
-        let last = before.codex.get(&codex::recorded_home(plan, codex)).map(|record| record.extras);
+        let last = codex::recall(plan, codex)?;
         let decide = |flag: Option<bool>, earlier: Option<bool>, question| {
             flag.or(earlier).map_or_else(|| questions.confirm(question, false), Ok)
         };
-        choices.codex = Some(Extras {
+        let extras = Extras {
             roles: cli::either(options.roles, options.no_roles).unwrap_or(last.is_none_or(|last| last.roles)),
             commander: decide(
                 cli::either(options.commander, options.no_commander),
@@ -105,7 +113,8 @@ fn choose(plan: &Plan, codex: &Codex, options: &Install, named: Option<Hosts>) -
                 last.map(|last| last.hooks),
                 "Add a hook that tells a new session about an unfinished run?",
             )?,
-        });
+        };
+        choices.codex = Some(codex::Choice { extras, insists_on_sol: options.commander });
     } else {
         ensure!(!options.commander && !options.hooks, "--commander and --hooks are settings of Codex. Add --codex");
     }
@@ -118,13 +127,21 @@ fn choose(plan: &Plan, codex: &Codex, options: &Install, named: Option<Hosts>) -
 
 fn install_programs(plan: &mut Plan, programs: &Programs) -> Result<()> {
     let site = plan.site;
-    let copies =
+    let [runtime, installer] =
         programs.contents()?.map(|(name, bytes)| (site.programs().join(name), Node::file(bytes, disk::EXECUTABLE)));
-    files::install(plan, &site.programs(), copies.into())?;
+    // The two cannot be replaced in one step. After a kill between them, the new installer repairs from the spare.
+    let spare = site.programs().join(SPARE_RUNTIME);
+    let mut held = Node::read(&spare)?;
+    if Node::read(&installer.0)?.is_some_and(|old| old != installer.1) {
+        plan.change_file(&spare, held.replace(runtime.1.clone()), held.clone());
+    }
+    for (path, program) in [installer, runtime] {
+        files::install(plan, &path, [(path.clone(), program)].into())?;
+    }
+    plan.change_file(&spare, held, None);
     // The user may keep the release itself there, as `cargo install --root ~/.local` does.
     let link = site.command_link();
-    let holds_a_release =
-        !link.is_symlink() && link.is_file() && link.with_file_name(crate::programs::INSTALLER).is_file();
+    let holds_a_release = !link.is_symlink() && link.is_file() && link.with_file_name(INSTALLER).is_file();
     if !holds_a_release {
         files::install(plan, &link, [(link.clone(), Node::Link(site.runtime()))].into())?;
     }
@@ -147,7 +164,7 @@ fn outcome(plan: &Plan) -> String {
 fn advise(plan: &mut Plan, choices: &Choices) {
     plan.note("Start a new session and ask it to have Soluna do a task. `soluna doctor` checks the setup.");
     plan.note(format!("Models and limits are set in {}.", plan.site.dirs.policy_file().display()));
-    if choices.codex.is_some_and(|extras| extras.hooks) {
+    if choices.codex.is_some_and(|choice| choice.extras.hooks) {
         plan.note("Codex skips the hook until you trust it: type /hooks in Codex.");
     }
 }

@@ -23,6 +23,8 @@ pub enum Claim {
     Name,
     /// A preference of the user's, replaced on request and given back afterwards.
     Loan,
+    /// A loan that the user asks for just now, which outweighs what they have done since the last one.
+    Request,
     /// Soluna's to create and the user's to flip.
     Switch,
 }
@@ -66,7 +68,7 @@ pub fn claim<K: Ord + Clone, V: Clone + PartialEq>(
 ) -> Decision<V> {
     let is_wanted = found == Some(wanted);
     let prior = match (ledger.get(key), claim) {
-        (None, Claim::Loan) => found.cloned(),
+        (None, Claim::Loan | Claim::Request) => found.cloned(),
         (None, _) if found.is_none() || is_wanted => None,
         (None, Claim::Name) => return Decision::Taken,
         (None, Claim::Switch) => {
@@ -74,6 +76,7 @@ pub fn claim<K: Ord + Clone, V: Clone + PartialEq>(
             return Decision::Keep;
         }
         (Some(entry), _) if is_wanted || entry.accounts_for(found) => entry.prior.clone(),
+        (Some(_), Claim::Request) => found.cloned(),
         (Some(entry), Claim::Name | Claim::Switch) if found.is_none() && deleted == Deleted::Restore => {
             entry.prior.clone()
         }

@@ -38,12 +38,22 @@ impl Place {
     }
 
     pub fn get(&self, document: &DocumentMut) -> Option<Toml> {
-        let table = self.tables.iter().try_fold(document.as_item(), |table, name| table.get(name))?;
-        let value = table.get(&self.key)?.clone().into_value().ok()?;
-        match &self.element {
+        let value = self.whole_value(document)?;
+        match self.element {
             None => Some(value.into()),
-            Some(text) => value.as_array()?.iter().find(|value| mentions(value, text)).cloned().map(Toml::from),
+            Some(_) => value.as_array()?.get(self.index(document)?).cloned().map(Toml::from),
         }
+    }
+
+    /// Where in its array the element is, if this place is one.
+    pub fn index(&self, document: &DocumentMut) -> Option<usize> {
+        let text = self.element.as_ref()?;
+        self.whole_value(document)?.as_array()?.iter().position(|value| mentions(value, text))
+    }
+
+    fn whole_value(&self, document: &DocumentMut) -> Option<Value> {
+        let table = self.tables.iter().try_fold(document.as_item(), |table, name| table.get(name))?;
+        table.get(&self.key)?.clone().into_value().ok()
     }
 
     /// Fails rather than overwrite a value that stands where a table or an array is needed.

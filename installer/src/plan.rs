@@ -141,6 +141,8 @@ impl Step for FileChange {
             return format!("Reset the permissions of {path}");
         }
         // Without context, since a neighbouring line of a config may hold a credential.
+        // For the same reason every line ends alike, or a last line with no newline would count as changed.
+        let [old, new] = [old, new].map(|text| text.lines().flat_map(|line| [line, "\n"]).collect::<String>());
         let diff = TextDiff::from_lines(&old, &new);
         diff.unified_diff().context_radius(0).header(name(&self.before), name(&self.after)).to_string()
     }

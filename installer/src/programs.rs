@@ -13,6 +13,8 @@ use crate::{VERSION, child, ui};
 
 pub const RUNTIME: &str = "soluna";
 pub const INSTALLER: &str = "soluna-installer";
+/// A release's runtime, kept beside its installer while the one named [`RUNTIME`] is still the last release's.
+pub const SPARE_RUNTIME: &str = "soluna.next";
 
 /// Where this installer's source was when it was compiled.
 const CRATE_DIRECTORY: &str = env!("CARGO_MANIFEST_DIR");
@@ -27,7 +29,9 @@ pub struct Programs {
 impl Programs {
     pub fn find() -> Result<Self> {
         let installer = fs_err::canonicalize(std::env::current_exe()?)?;
-        let beside = installer.with_file_name(RUNTIME);
+        let spare = installer.with_file_name(SPARE_RUNTIME);
+        let is_ours = spare.is_file() && version_of(&spare).is_ok_and(|found| found == crate::version());
+        let beside = if is_ours { spare } else { installer.with_file_name(RUNTIME) };
         let run_by_cargo = std::env::var_os("CARGO_MANIFEST_DIR").is_some_and(|directory| directory == CRATE_DIRECTORY);
         // Under `cargo run` a runtime beside the installer may be a stale build.
         let programs = if beside.is_file() && !run_by_cargo {

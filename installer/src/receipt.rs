@@ -10,15 +10,18 @@ use serde::{Deserialize, Serialize};
 use crate::disk::{self, Node};
 use crate::ledger::{self, Ledger};
 use crate::place::{Place, Toml};
+use crate::site::Pins;
 
 const SCHEMA_VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Receipt {
-    /// The release of Soluna that was installed last.
+    /// The release of Soluna that is installed; during a change, the older one, so that either can end it.
     pub version: Option<Version>,
     /// An installer began a change and has not ended it.
     pub unfinished: bool,
+    #[serde(default)]
+    pub pins: Pins,
     /// Directories that the installer made, and removes once they are empty.
     pub directories: BTreeSet<PathBuf>,
     /// Files and links, by [`Node::fingerprint`].
@@ -60,7 +63,12 @@ impl Receipt {
         let Some(bytes) = disk::if_found(fs_err::read(path))? else {
             return Ok(Self::default());
         };
-        let damaged = || format!("{} is damaged. Delete it and run `soluna install` to make a new one", path.display());
+        let damaged = || {
+            format!(
+                "{} is damaged. Delete it and run `soluna install`, for the same hosts as before, to make a new one",
+                path.display()
+            )
+        };
         let stored: Versioned<serde_json::Value> = serde_json::from_slice(&bytes).with_context(damaged)?;
         ensure!(
             stored.schema_version == SCHEMA_VERSION,
@@ -101,6 +109,7 @@ impl Receipt {
         for (home, profiles) in &next.dsh {
             dsh.entry(home.clone()).or_default().extend(profiles.clone());
         }
-        Self { unfinished: true, files: ledger::during(&self.files, &next.files), codex, dsh, ..next.clone() }
+        let version = self.version.iter().chain(&next.version).min().cloned();
+        Self { version, unfinished: true, files: ledger::during(&self.files, &next.files), codex, dsh, ..next.clone() }
     }
 }

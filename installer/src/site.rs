@@ -1,5 +1,6 @@
 //! The machine being installed on: its environment, and where each installed thing goes.
 
+use std::collections::BTreeMap;
 use std::fs::TryLockError;
 use std::path::{Path, PathBuf};
 
@@ -8,8 +9,15 @@ use soluna::dirs::Dirs;
 use soluna::env::Env;
 
 use crate::programs::RUNTIME;
+use crate::receipt::Receipt;
 use crate::{disk, ui};
 
+const CODEX_VARIABLE: &str = "SOLUNA_CODEX";
+
+/// The variables that the hosts give the runtime, so that it does not depend on the shell that started them.
+pub type Pins = BTreeMap<String, PathBuf>;
+
+#[derive(Clone)]
 pub struct Site {
     pub env: Env,
     pub dirs: Dirs,
@@ -25,6 +33,31 @@ impl Site {
             dirs.home.display()
         );
         Ok(Self { dirs, env })
+    }
+
+    /// This machine with the directories and the Codex that the hosts use, whatever this shell names.
+    pub fn as_installed(&self, receipt: &Receipt) -> Result<Self> {
+        let mut env = self.env.clone();
+        if !receipt.pins.is_empty() {
+            env.set(CODEX_VARIABLE, "");
+        }
+        receipt.pins.iter().for_each(|(name, path)| env.set(name, path.to_string_lossy()));
+        Ok(Self { dirs: Dirs::from_env(&env)?, env })
+    }
+
+    pub fn pins(&self) -> Pins {
+        let codex = self.env.get(CODEX_VARIABLE).and_then(|name| std::path::absolute(self.which(name)?).ok());
+        let directories = self.dirs.pinned().map(|(name, path)| (name.to_owned(), path.to_owned()));
+        directories.into_iter().chain(codex.map(|program| (CODEX_VARIABLE.to_owned(), program))).collect()
+    }
+
+    /// Each pin of an installation that would be another here, as `NAME from THERE to HERE`.
+    pub fn moved_pins(&self, receipt: &Receipt) -> Vec<String> {
+        let (old, new) = (&receipt.pins, &self.pins());
+        let names = old.keys().chain(new.keys().filter(|name| !old.is_empty() && !old.contains_key(*name)));
+        let show = |pins: &Pins, name| pins.get(name).map_or("unset".into(), |path| path.display().to_string());
+        let moved = names.filter(|name| old.get(*name) != new.get(*name));
+        moved.map(|name| format!("{name} from {} to {}", show(old, name), show(new, name))).collect()
     }
 
     /// Keeps other installers out until the result is dropped.

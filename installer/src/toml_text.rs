@@ -4,8 +4,9 @@
 //! newline, gathers scattered dotted keys, and deletes a comment with the key below it.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::iter::repeat;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use similar::{DiffOp, DiffTag, TextDiff};
 use toml_edit::{DocumentMut, TomlError};
 
@@ -25,29 +26,37 @@ impl<'a> TomlText<'a> {
             // Only the first line of the error: the rest quotes the file, which may hold a credential.
             anyhow!("{}: {}", error.to_string().lines().next().unwrap_or_default(), error.message().trim())
         })?;
-        Ok(Self { source, unedited: document.to_string(), document })
+        Ok(Self { source, unedited: print(&document), document })
     }
 
     /// The source with the edits made to `document`.
-    pub fn render(&self) -> String {
-        let edited = self.document.to_string();
+    pub fn render(&self) -> Result<String> {
+        let edited = print(&self.document);
         if edited == self.unedited {
-            return self.source.to_owned();
+            return Ok(self.source.to_owned());
         }
         let body = self.source.trim_start_matches(BOM);
         let bom = &self.source[..self.source.len() - body.len()];
         let newline = if body.matches("\r\n").count() * 2 > body.matches('\n').count() { "\r\n" } else { "\n" };
         let missing_newline = if body.is_empty() || body.ends_with('\n') { "" } else { newline };
-        // Moving lines knows nothing of TOML, so it counts only if it gives the same meaning.
-        let text = Some(transplant(&(body.to_owned() + missing_newline), &self.unedited, &edited, newline))
-            .filter(|text| meaning(text) == meaning(&edited))
-            .unwrap_or_else(|| edited.replace('\n', newline));
-        bom.to_owned() + text.strip_suffix(missing_newline).unwrap_or(&text)
+        let transplanted = transplant(&(body.to_owned() + missing_newline), &self.unedited, &edited, newline);
+        // Moving lines and changing their endings know nothing of TOML, so a result counts only if it means the same.
+        let wanted = meaning(&edited);
+        let text = [transplanted, edited.replace('\n', newline)]
+            .into_iter()
+            .find(|text| wanted.is_some() && meaning(text) == wanted)
+            .context("it cannot be edited without changing the meaning of your own settings")?;
+        Ok(bom.to_owned() + text.strip_suffix(missing_newline).unwrap_or(&text))
     }
 }
 
+/// With LF throughout: `toml_edit` keeps the carriage returns within a multi-line string.
+fn print(document: &DocumentMut) -> String {
+    document.to_string().replace("\r\n", "\n")
+}
+
 fn meaning(text: &str) -> Option<serde_json::Value> {
-    toml_edit::de::from_str(&text.replace("\r\n", "\n")).ok()
+    toml_edit::de::from_str(&print(&text.parse().ok()?)).ok()
 }
 
 /// Makes in `source` the change from `old`, which is `source` reprinted, to `new`. Comments stay.
@@ -62,11 +71,10 @@ fn transplant(source: &str, old: &str, new: &str, newline: &str) -> String {
         if tag == DiffTag::Equal {
             continue;
         }
-        // New lines take the place and the ending of the line that they replace, if any.
-        let (slot, newline) = match origins[removed.clone()].last() {
-            Some(&slot) => (slot, if slots[slot].ends_with("\r\n") { "\r\n" } else { "\n" }),
-            None => (furthest, newline),
-        };
+        // A new line takes the place and the ending of the one that it replaces. The rest follow all lines so far.
+        let replaced = origins[removed.clone()].iter();
+        let places: Vec<_> =
+            replaced.map(|&slot| (slot, if slots[slot].ends_with("\r\n") { "\r\n" } else { "\n" })).collect();
         let mut is_comment = false;
         for index in removed.clone().rev() {
             // A blank line goes with what is below it.
@@ -75,7 +83,9 @@ fn transplant(source: &str, old: &str, new: &str, newline: &str) -> String {
                 slots[origins[index]].clear();
             }
         }
-        slots[slot].extend(new[added].iter().flat_map(|line| [line, newline]));
+        for (line, (slot, newline)) in new[added].iter().zip(places.into_iter().chain(repeat((furthest, newline)))) {
+            slots[slot].extend([line, newline]);
+        }
     }
     slots.concat()
 }
@@ -101,7 +111,7 @@ mod tests {
         let mut text = TomlText::parse(source).unwrap();
         text.document["new"] = toml_edit::value(1);
         text.document.remove("old");
-        assert_eq!(text.render(), expected);
+        assert_eq!(text.render().unwrap(), expected);
     }
 
     #[test]
@@ -126,10 +136,21 @@ mod tests {
     }
 
     #[test]
+    fn a_line_between_dotted_keys_is_changed_in_place() {
+        for newline in ["\n", "\r\n"] {
+            let source = "s = '''\nx\n'''\na.x = 1\nb = 2\na.y = 3\n".replace('\n', newline);
+            let mut text = TomlText::parse(&source).unwrap();
+            text.document["b"] = toml_edit::value(4);
+            text.document["t"] = toml_edit::table();
+            assert_eq!(text.render().unwrap(), source.replace('2', "4") + &"\n[t]\n".replace('\n', newline));
+        }
+    }
+
+    #[test]
     fn the_meaning_wins_over_the_layout() {
-        let mut text = TomlText::parse("a.x = 1\r\nb = 2\r\na.y = 3\r\n").unwrap();
-        text.document["b"] = toml_edit::value(4);
+        let mut text = TomlText::parse("s = '''\r\n'''\r\na.x = 1\r\nb = 2\r\nc = 2\r\na.y = 3\r\n").unwrap();
+        text.document.retain(|key, _| !matches!(key, "b" | "c"));
         text.document["t"] = toml_edit::table();
-        assert_eq!(text.render(), "a.x = 1\r\na.y = 3\r\nb = 4\r\n\r\n[t]\r\n");
+        assert_eq!(text.render().unwrap(), "s = '''\r\n'''\r\na.x = 1\r\na.y = 3\r\n\r\n[t]\r\n");
     }
 }

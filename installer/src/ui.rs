@@ -83,6 +83,11 @@ impl Questions {
         ask(|| Confirm::new().with_prompt(question).default(default).interact())
     }
 
+    /// Whether to go on with what the command line asked for. Where nobody is asked, that was consent enough.
+    pub fn go_ahead(self, question: &str, default: bool) -> Result<bool> {
+        Ok(!self.interactive || self.confirm(question, default)?)
+    }
+
     /// Lets the user strike out some of `options`.
     pub fn choose<T: ToString>(self, question: &str, options: Vec<T>) -> Result<Vec<T>> {
         if !self.interactive || options.len() < 2 {

@@ -3,17 +3,21 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
+use soluna::domain::state::Status;
 use soluna::store::{Store, Summary};
 
 use crate::cli::{Hosts, Uninstall};
 use crate::disk::Node;
 use crate::plan::{Plan, Step};
+use crate::programs::SPARE_RUNTIME;
+use crate::receipt::Receipt;
 use crate::site::Site;
 use crate::ui::Questions;
 use crate::{codex, disk, dsh, files};
 
 pub fn run(site: &Site, options: &Uninstall) -> Result<()> {
     let _lock = site.lock()?;
+    let site = &site.as_installed(&Receipt::load(&site.receipt())?)?;
     if options.purge {
         refuse_during_a_run(site)?;
     }
@@ -27,6 +31,8 @@ pub fn run(site: &Site, options: &Uninstall) -> Result<()> {
     }
     let is_complete = !plan.after.has_hosts();
     if is_complete {
+        let spare = site.programs().join(SPARE_RUNTIME);
+        plan.change_file(&spare, Node::read(&spare)?, None);
         // Every remaining file, wherever the environment of the installation put it.
         files::uninstall(&mut plan, "/".as_ref())?;
     }
@@ -42,20 +48,22 @@ pub fn run(site: &Site, options: &Uninstall) -> Result<()> {
         (_, true) => "Uninstalled Soluna.",
         (_, false) => "Removed Soluna from there. It stays installed elsewhere.",
     };
-    if is_complete {
-        settle_user_data(&mut plan, options.purge)?;
-    }
+    let doomed = if is_complete { settle_user_data(&mut plan, options.purge)? } else { None };
     if plan.step_count() > 0 && !options.care.dry_run {
-        let question =
-            if options.purge { "Uninstall Soluna, and delete its policy and every run?" } else { "Uninstall Soluna?" };
-        ensure!(Questions::new(options.care.yes).confirm(question, true)?, "nothing was changed");
+        let and_delete = doomed.as_ref().map(|data| format!(", and delete {data} for good")).unwrap_or_default();
+        let question = format!("Uninstall Soluna{and_delete}?");
+        ensure!(Questions::new(options.care.yes).go_ahead(&question, !options.purge)?, "nothing was changed");
+        if let Some(data) = doomed {
+            plan.note(format!("Deleted {data}."));
+        }
     }
     plan.finish(options.care.dry_run, outcome)
 }
 
 fn refuse_during_a_run(site: &Site) -> Result<()> {
     let store = Store::new(&site.dirs);
-    match store.summaries()?.iter().find(|run| store.is_live(&run.id)) {
+    // While a host's own agent works on a run, nothing holds its lock.
+    match store.summaries()?.iter().find(|run| run.status == Status::Dispatch || store.is_live(&run.id)) {
         Some(Summary { id, .. }) => {
             bail!("the run {id} is still going. Let it end, or stop it with `soluna cancel {id}`")
         }
@@ -63,35 +71,38 @@ fn refuse_during_a_run(site: &Site) -> Result<()> {
     }
 }
 
-/// Keeps or purges what Soluna made for the user rather than for itself.
-fn settle_user_data(plan: &mut Plan, purge: bool) -> Result<()> {
+/// Keeps or purges what Soluna made for the user rather than for itself, and names what it purges.
+fn settle_user_data(plan: &mut Plan, purge: bool) -> Result<Option<String>> {
     let dirs = &plan.site.dirs;
-    let (policy, mut kept) = (dirs.policy_file(), Vec::new());
+    let (policy, mut settled) = (dirs.policy_file(), Vec::new());
     let found = Node::read(&policy)?;
     plan.change_file(&policy, found.clone(), found.filter(|_| !purge));
     if purge {
         plan.after.directories.insert(dirs.config.clone());
-    } else if policy.exists() {
-        kept.push(format!("the policy ({})", policy.display()));
+    }
+    if policy.exists() {
+        settled.push(format!("the policy ({})", policy.display()));
     }
     for (what, directory) in
         [("runs", &dirs.state), ("caches", &dirs.cache)].into_iter().filter(|(_, directory)| directory.exists())
     {
-        if !purge {
-            kept.push(format!("the {what} ({})", directory.display()));
-        } else if directory.ends_with("soluna") {
-            plan.push(Purge(directory.clone()));
-        } else {
+        if purge && !directory.ends_with("soluna") {
             plan.note(format!(
                 "Left the {what} in {}: a directory that you named may hold more than Soluna's.",
                 directory.display()
             ));
+            continue;
+        }
+        settled.push(format!("the {what} ({})", directory.display()));
+        if purge {
+            plan.push(Purge(directory.clone()));
         }
     }
-    if !kept.is_empty() {
-        plan.note(format!("Kept {}, which `uninstall --purge` deletes.", kept.join(", ")));
+    let data = (!settled.is_empty()).then(|| settled.join(", "));
+    if let Some(kept) = data.as_ref().filter(|_| !purge) {
+        plan.note(format!("Kept {kept}, which `uninstall --purge` deletes."));
     }
-    Ok(())
+    Ok(data.filter(|_| purge))
 }
 
 struct Purge(PathBuf);

@@ -16,6 +16,12 @@ pub const NOT_INSTALLED: &str = "Soluna is not installed. Run `install` in place
 
 pub fn run(site: &Site, options: &Update) -> Result<ExitCode> {
     ensure!(site.receipt().exists(), NOT_INSTALLED);
+    ensure!(
+        options.source.from.is_some(),
+        "Soluna does not look for releases itself. Pass --from with the path or URL of a release zip, which \
+         `cargo run --release -- package` builds in a checkout.\n\
+         To update straight from a checkout, run there: git pull && cargo run --release -- install"
+    );
     hand_over(&options.source, options.hosts, options.care, ["--refresh".to_owned()])
 }
 

@@ -12,7 +12,7 @@ use soluna::codex::Codex;
 use self::settings::{Edited, Wanted};
 use crate::disk::{self, Tree};
 use crate::files::{self, UserFile};
-use crate::ledger::Deleted;
+use crate::ledger::{Claim, Deleted};
 use crate::plan::Plan;
 use crate::receipt::Extras;
 use crate::site::Site;
@@ -21,6 +21,14 @@ use crate::{assets, toml_text::TomlText};
 /// Of the marketplace, the plugin, its server and its skill.
 pub const NAME: &str = "soluna";
 pub const PLUGIN_ID: &str = "soluna@soluna";
+
+/// What the user asks of the current home.
+#[derive(Clone, Copy)]
+pub struct Choice {
+    pub extras: Extras,
+    /// `--commander` was passed, and not just remembered.
+    pub insists_on_sol: bool,
+}
 
 /// The Codex on PATH, for a recorded `home` that need not be the current one.
 pub fn locate(site: &Site, home: &Path) -> Result<Codex> {
@@ -40,15 +48,35 @@ pub fn config_file(home: &Path) -> PathBuf {
 }
 
 /// The name under which the receipt knows the home of `codex`, or will.
-pub fn recorded_home(plan: &Plan, codex: &Codex) -> PathBuf {
+fn recorded_home(plan: &Plan, codex: &Codex) -> PathBuf {
     plan.before.codex.keys().find(|home| disk::same_file(home, &codex.home)).unwrap_or(&codex.home).clone()
 }
 
-/// Installs into the home of `current` if there are `extras` for it, and refreshes every recorded home.
-pub fn install(plan: &mut Plan, current: &Codex, extras: Option<Extras>, sol: &str) -> Result<()> {
+/// The extras last chosen for the home of `codex`. Where there is no record, its config may still tell.
+pub fn recall(plan: &mut Plan, codex: &Codex) -> Result<Option<Extras>> {
+    let home = recorded_home(plan, codex);
+    if let Some(record) = plan.before.codex.get(&home) {
+        return Ok(Some(record.extras));
+    }
+    let path = config_file(&home);
+    let text = UserFile::read(&path)?.text.unwrap_or_default();
+    let config = TomlText::parse(&text).with_context(|| cannot_edit(&path))?;
+    let possible = wanted(plan.site, Extras { commander: false, hooks: true, roles: true })?;
+    let Some(record) = settings::adopt(&config, possible) else { return Ok(None) };
+    if plan.before.version.is_none() && settings::default_model().get(&config.document).is_some() {
+        plan.note(format!(
+            "The receipt was lost. If --commander set `model` in {}, uninstall cannot give the earlier one back.",
+            path.display()
+        ));
+    }
+    Ok(Some(plan.after.codex.entry(home).or_insert(record).extras))
+}
+
+/// Installs into the home of `current` if there is a `choice` for it, and refreshes every recorded home.
+pub fn install(plan: &mut Plan, current: &Codex, choice: Option<Choice>, sol: &str) -> Result<()> {
     let current_home = recorded_home(plan, current);
     plan.after.codex.retain(|home, _| home.exists());
-    if let Some(extras) = extras {
+    if let Some(Choice { extras, .. }) = choice {
         plan.after.codex.entry(current_home.clone()).or_default().extras = extras;
     }
     let mut homes = Vec::new();
@@ -60,22 +88,27 @@ pub fn install(plan: &mut Plan, current: &Codex, extras: Option<Extras>, sol: &s
     let forwarded = homes.iter().flat_map(Codex::forwarded_variables).collect();
     let marketplace = files::install(plan, &plan.site.marketplace(), assets::marketplace(plan.site, &forwarded)?)?;
     for codex in homes {
-        let deleted = if extras.is_some() && codex.home == current_home { Deleted::Restore } else { Deleted::Respect };
-        install_into(plan, codex, &marketplace, sol, deleted)?;
+        let choice = choice.filter(|_| codex.home == current_home);
+        install_into(plan, codex, &marketplace, sol, choice)?;
     }
     Ok(())
 }
 
-fn install_into(plan: &mut Plan, codex: Codex, marketplace: &Tree, sol: &str, deleted: Deleted) -> Result<()> {
+fn install_into(plan: &mut Plan, codex: Codex, marketplace: &Tree, sol: &str, choice: Option<Choice>) -> Result<()> {
     let path = config_file(&codex.home);
     let config = UserFile::read(&path)?;
     let record = plan.after.codex.entry(codex.home.clone()).or_default();
     if record.settings.is_empty() && record.extras.roles {
         refuse_rival_roles(&codex.home)?;
     }
-    let wanted = wanted(plan.site, record.extras, sol)?;
+    let mut wanted = wanted(plan.site, record.extras)?;
+    if record.extras.commander {
+        let is_asked = choice.is_some_and(|choice| choice.insists_on_sol);
+        wanted.default_model(sol, if is_asked { Claim::Request } else { Claim::Loan });
+    }
+    let deleted = if choice.is_some() { Deleted::Restore } else { Deleted::Respect };
     let Edited { text, spared } =
-        settings::merge(config.text.as_deref(), record, &wanted, deleted).with_context(|| cannot_edit(&path))?;
+        settings::merge(&config, record, &wanted, deleted).with_context(|| cannot_edit(&path))?;
 
     let merged = TomlText::parse(text.as_deref().unwrap_or_default())?.document;
     let steps_before = plan.step_count();
@@ -96,8 +129,7 @@ pub fn uninstall(plan: &mut Plan) -> Result<()> {
     for (home, record) in std::mem::take(&mut plan.after.codex) {
         let path = config_file(&home);
         let config = UserFile::read(&path)?;
-        let Edited { text, spared } =
-            settings::take_out(config.text.as_deref(), &record).with_context(|| cannot_edit(&path))?;
+        let Edited { text, spared } = settings::take_out(&config, &record).with_context(|| cannot_edit(&path))?;
         config.replace(plan, text)?;
         plugin::remove(plan, &home, locate(plan.site, &home).ok())?;
         for (place, reason) in spared {
@@ -107,13 +139,11 @@ pub fn uninstall(plan: &mut Plan) -> Result<()> {
     files::uninstall(plan, &plan.site.marketplace())
 }
 
-fn wanted(site: &Site, extras: Extras, sol: &str) -> Result<Wanted> {
+/// The settings under names of Soluna's own.
+fn wanted(site: &Site, extras: Extras) -> Result<Wanted> {
     let mut wanted = Wanted::new(&site.marketplace());
     if extras.roles {
         wanted.roles(&site.marketplace())?;
-    }
-    if extras.commander {
-        wanted.default_model(sol);
     }
     if extras.hooks {
         wanted.session_hook(&shell_words::join([&site.runtime().to_string_lossy(), "hook"]));

@@ -1,15 +1,16 @@
-//! Soluna's entries in Codex's `config.toml`, merged in and taken out as text. No IO.
+//! Soluna's entries in Codex's `config.toml`, merged in and taken out as text.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use toml_edit::{Array, DocumentMut, InlineTable};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, TableLike};
 
 use super::{NAME, PLUGIN_ID};
-use crate::ledger::{self, Claim, Decision, Deleted, Ledger};
+use crate::files::UserFile;
+use crate::ledger::{self, Claim, Decision, Deleted, Entry, Ledger};
 use crate::place::{Place, Toml};
-use crate::receipt::CodexRecord;
+use crate::receipt::{CodexRecord, Extras};
 use crate::toml_text::TomlText;
 use crate::{assets, disk};
 
@@ -20,7 +21,7 @@ impl Wanted {
     pub fn new(marketplace: &Path) -> Self {
         Self(vec![
             (Place::new(&["marketplaces", NAME], "source_type"), Toml::of("local"), Claim::Name),
-            (Place::new(&["marketplaces", NAME], "source"), path(marketplace), Claim::Name),
+            (source(), path(marketplace), Claim::Name),
             (switch(), Toml::of(true), Claim::Switch),
         ])
     }
@@ -34,8 +35,8 @@ impl Wanted {
         Ok(())
     }
 
-    pub fn default_model(&mut self, model: &str) {
-        self.0.insert(0, (Place::new(&[], "model"), Toml::of(model), Claim::Loan));
+    pub fn default_model(&mut self, model: &str, claim: Claim) {
+        self.0.insert(0, (default_model(), Toml::of(model), claim));
     }
 
     pub fn session_hook(&mut self, command: &str) {
@@ -47,6 +48,14 @@ impl Wanted {
 
 fn path(path: &Path) -> Toml {
     Toml::of(path.to_string_lossy().as_ref())
+}
+
+fn source() -> Place {
+    Place::new(&["marketplaces", NAME], "source")
+}
+
+pub fn default_model() -> Place {
+    Place::new(&[], "model")
 }
 
 /// Turns the plugin on or off.
@@ -62,8 +71,28 @@ pub struct Edited {
     pub spared: BTreeMap<Place, &'static str>,
 }
 
-/// Merges `wanted` into `config`, and brings `record` up to date.
-pub fn merge(config: Option<&str>, record: &mut CodexRecord, wanted: &Wanted, deleted: Deleted) -> Result<Edited> {
+/// A record of those `possible` settings that `config` has, if they show that this Soluna was installed there.
+pub fn adopt(config: &TomlText, possible: Wanted) -> Option<CodexRecord> {
+    let document = &config.document;
+    // The hook is known by its command, whatever else the user changed in it.
+    let is_hook = |place: &Place| place.index(document).is_some();
+    let ours = possible
+        .0
+        .into_iter()
+        .filter(|(place, value, _)| is_hook(place) || place.get(document).as_ref() == Some(value));
+    let settings: Ledger<_, _> = ours.map(|(place, value, _)| (place, Entry::new(None, value))).collect();
+    let extras = Extras { commander: false, hooks: settings.keys().any(is_hook), roles: true };
+    (extras.hooks || settings.contains_key(&source())).then(|| CodexRecord {
+        extras,
+        settings,
+        prior_config: Some(document.to_string()),
+        installed_config: String::new(),
+    })
+}
+
+/// Merges `wanted` into `file`, and brings `record` up to date.
+pub fn merge(file: &UserFile, record: &mut CodexRecord, wanted: &Wanted, deleted: Deleted) -> Result<Edited> {
+    let config = file.text.as_deref();
     let mut text = TomlText::parse(config.unwrap_or_default())?;
     if record.settings.is_empty() {
         record.prior_config = config.map(str::to_owned);
@@ -76,7 +105,7 @@ pub fn merge(config: Option<&str>, record: &mut CodexRecord, wanted: &Wanted, de
     let mut before = record.clone();
     let stale =
         record.settings.keys().filter(|place| wanted.0.iter().all(|(wanted, ..)| wanted != *place)).cloned().collect();
-    let mut spared = release(&mut text.document, record, stale)?;
+    let mut spared = release(&file.path, &mut text.document, record, stale)?;
     for (place, value, claim) in &wanted.0 {
         let found = place.get(&text.document);
         match ledger::claim(&mut record.settings, place, found.as_ref(), (value, *claim), deleted) {
@@ -90,16 +119,18 @@ pub fn merge(config: Option<&str>, record: &mut CodexRecord, wanted: &Wanted, de
     }
     // Entries that were there with no record, as after a lost receipt, are not part of the prior config.
     before.settings = ledger::during(&before.settings, &record.settings);
-    record.prior_config = take_out(config, &before)?.text;
-    let merged = text.render();
+    record.prior_config = take_out(file, &before)?.text;
+    let merged = text.render()?;
     record.installed_config = disk::sha256(merged.as_bytes());
     Ok(Edited { text: Some(merged), spared })
 }
 
-/// Takes what is still Soluna's out of `config`.
-pub fn take_out(config: Option<&str>, record: &CodexRecord) -> Result<Edited> {
+/// Takes what is still Soluna's out of `file`.
+pub fn take_out(file: &UserFile, record: &CodexRecord) -> Result<Edited> {
+    let config = file.text.as_deref();
     let mut text = TomlText::parse(config.unwrap_or_default())?;
-    let mut spared = release(&mut text.document, &mut record.clone(), record.settings.keys().cloned().collect())?;
+    let mut spared =
+        release(&file.path, &mut text.document, &mut record.clone(), record.settings.keys().cloned().collect())?;
     let tables: BTreeSet<_> = record.settings.keys().filter_map(Place::own_table).collect();
     for table in tables.into_iter().filter(|table| table.get(&text.document).is_some()) {
         if spared.keys().all(|place| place.own_table().as_ref() != Some(&table)) {
@@ -109,7 +140,7 @@ pub fn take_out(config: Option<&str>, record: &CodexRecord) -> Result<Edited> {
     let text = match config {
         None => None,
         Some(config) if disk::sha256(config.as_bytes()) == record.installed_config => record.prior_config.clone(),
-        Some(_) => Some(text.render()).filter(|text| record.prior_config.is_some() || !text.trim().is_empty()),
+        Some(_) => Some(text.render()?).filter(|text| record.prior_config.is_some() || !text.trim().is_empty()),
     };
     Ok(Edited { text, spared })
 }
@@ -124,6 +155,7 @@ pub fn drifted<'a>(config: &DocumentMut, settings: &'a Ledger<Place, Toml>) -> V
 const CHANGED: &str = "you changed it";
 
 fn release(
+    file: &Path,
     document: &mut DocumentMut,
     record: &mut CodexRecord,
     places: Vec<Place>,
@@ -134,7 +166,11 @@ fn release(
         let found = place.get(document);
         match ledger::release(&mut record.settings, &place, found.as_ref()) {
             Decision::Put(Some(prior)) => place.set(document, &prior)?,
-            Decision::Put(None) => place.remove(document, &original),
+            Decision::Put(None) => {
+                for place in trust_in(&place, file, document).iter().chain([&place]) {
+                    place.remove(document, &original);
+                }
+            }
             // On or off, the switch goes with its plugin, as it does with `codex plugin remove`.
             _ if place == switch() => place.remove(document, &original),
             Decision::Keep | Decision::Taken => {
@@ -143,6 +179,17 @@ fn release(
         }
     }
     Ok(spared)
+}
+
+/// Where Codex noted that the user trusts the hook at `place`, if that is one. It goes by file and position.
+fn trust_in(place: &Place, file: &Path, document: &DocumentMut) -> Vec<Place> {
+    let Some(index) = place.index(document) else { return Vec::new() };
+    let position = format!(":session_start:{index}:0");
+    let states = document["hooks"].get("state").and_then(Item::as_table_like);
+    let keys = states.into_iter().flat_map(TableLike::iter).map(|(key, _)| key);
+    keys.filter(|key| key.strip_suffix(&position).is_some_and(|source| disk::same_file(source.as_ref(), file)))
+        .map(|key| Place::new(&["hooks", "state"], key))
+        .collect()
 }
 
 fn taken<T>(place: &Place) -> Result<T> {

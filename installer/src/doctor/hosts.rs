@@ -10,7 +10,7 @@ use soluna::domain::settings::Lane;
 use soluna::policy::Policy;
 use soluna::text::list;
 
-use super::{Finding, REINSTALL, Report, fail, ok, warn};
+use super::{Finding, Report, fail, ok, warn};
 use crate::codex::plugin::{self, Server};
 use crate::codex::{self, NAME, settings};
 use crate::dsh::{self, Profile};
@@ -20,6 +20,7 @@ use crate::site::Site;
 use crate::toml_text::TomlText;
 use crate::{assets, child};
 
+const REINSTALL: &str = "Run `soluna install --codex`";
 /// What Codex allows a tool call that names no limit.
 const DEFAULT_TOOL_TIMEOUT_S: f64 = 300.0;
 /// Codex waits about a second for a server, which a busy machine can miss.
@@ -29,10 +30,7 @@ pub fn examine_codex(report: &mut Report, site: &Site, receipt: &Receipt) {
     if let Ok(current) = Codex::locate(None, &site.env)
         && !receipt.codex.keys().any(|home| crate::disk::same_file(home, &current.home))
     {
-        report.add(
-            "codex plugin",
-            fail(format!("not installed in {}", current.home.display()), "Run `soluna install --codex`"),
-        );
+        report.add("codex plugin", fail(format!("not installed in {}", current.home.display()), REINSTALL));
     }
     for (home, record) in &receipt.codex {
         // A missing Codex is reported with the workers.
@@ -52,7 +50,7 @@ fn examine_codex_home(report: &mut Report, site: &Site, codex: &Codex, record: &
             [] => ok(format!("{} matches the receipt", path.display())),
             places => warn(
                 format!("changed in {} since they were installed: {}", path.display(), list(places, 5)),
-                "Unless you meant that, delete them and run `soluna install`",
+                "Unless you meant that, delete them and run `soluna install --codex`",
             ),
         },
     );
@@ -74,7 +72,7 @@ fn examine_codex_home(report: &mut Report, site: &Site, codex: &Codex, record: &
         } else {
             fail(
                 "Codex does not offer `run` as a direct tool",
-                format!("In {}, turn off `features.code_mode_only_strict_3p_tools` and whatever disables Soluna's tools; then run `soluna install`", path.display()),
+                format!("In {}, turn off `features.code_mode_only_strict_3p_tools` and whatever disables Soluna's tools; then run `soluna install --codex`", path.display()),
             )
         },
     );
@@ -84,7 +82,7 @@ fn examine_codex_home(report: &mut Report, site: &Site, codex: &Codex, record: &
         if shown.contains(&format!("{NAME}:{NAME}")) {
             ok("is listed")
         } else {
-            warn("is not listed", "Turn skills back on in Codex's config, or run `soluna install`")
+            warn("is not listed", "Turn skills back on in Codex's config, or run `soluna install --codex`")
         },
     );
     let roles = report.need("codex agents", assets::roles(), REINSTALL)?;
@@ -99,7 +97,7 @@ fn examine_codex_home(report: &mut Report, site: &Site, codex: &Codex, record: &
         } else {
             warn(
                 format!("the native backend lacks {}", list(missing, 4)),
-                "Turn `agents.enabled` back on in Codex's config, or run `soluna install`",
+                "Turn `agents.enabled` back on in Codex's config, or run `soluna install --codex`",
             )
         },
     );
@@ -120,7 +118,7 @@ fn plugin(site: &Site, codex: &Codex, server: &Server) -> Finding {
     } else if !stripped.is_empty() {
         fail(format!("Codex would not pass it {}", list(stripped, 5)), REINSTALL)
     } else if !plugin::copy(&codex.home).is_dir() {
-        warn("is from another release than this installer", "Run `soluna install --codex`")
+        warn("is from another release than this installer", REINSTALL)
     } else {
         ok("is loaded")
     }
@@ -164,7 +162,7 @@ fn offers_run(input: &Value) -> bool {
         .any(|tool| tool["name"] == "run")
 }
 
-pub fn examine_dsh(report: &mut Report, site: &Site, receipt: &Receipt) -> Option<()> {
+pub fn examine_dsh(report: &mut Report, site: &Site, receipt: &Receipt, repair: &str) -> Option<()> {
     if receipt.dsh_profiles().is_empty() {
         report.add("dsh", fail("Soluna is in none of its profiles", "Run `soluna install --dsh`"));
         return None;
@@ -173,10 +171,7 @@ pub fn examine_dsh(report: &mut Report, site: &Site, receipt: &Receipt) -> Optio
     report.add("dsh", ok("dsh, Node.js and pnpm are on PATH"));
     // `--dump-config` does not load the module.
     let loaded = child::output(Command::new("node").arg(site.bundle().join("index.js")));
-    if report
-        .need("dsh bundle", loaded, format!("Delete {} and run `soluna install --dsh`", site.bundle().display()))
-        .is_some()
-    {
+    if report.need("dsh bundle", loaded, format!("Delete {} and run `{repair}`", site.bundle().display())).is_some() {
         report.add("dsh bundle", ok("loads"));
     }
     for (home, names) in &receipt.dsh {

@@ -4,34 +4,39 @@ use std::os::unix::fs::MetadataExt;
 
 use soluna::text::list;
 
-use super::{Finding, REINSTALL, Report, fail, ok, warn};
+use super::{Finding, Report, fail, ok, warn};
 use crate::disk::Node;
 use crate::programs;
 use crate::receipt::Receipt;
 use crate::site::Site;
 
 /// Returns the receipt, an empty one if it cannot be read.
-pub fn examine(report: &mut Report, site: &Site) -> Receipt {
-    let Some(receipt) = report.need("receipt", Receipt::load(&site.receipt()), "Do as that says") else {
-        return Receipt::default();
-    };
-    let Some(version) = &receipt.version else {
-        report.add("receipt", fail("Soluna is not installed", "Run `soluna-installer install`"));
-        return receipt;
-    };
+pub fn receipt(report: &mut Report, site: &Site) -> Receipt {
+    let receipt = report.need("receipt", Receipt::load(&site.receipt()), "Do as that says");
+    if receipt.as_ref().is_some_and(|receipt| receipt.version.is_none()) {
+        // Nothing is on PATH yet, but this very program can install.
+        let installer = std::env::current_exe().unwrap_or(programs::INSTALLER.into());
+        let command = shell_words::join([&installer.to_string_lossy(), "install"]);
+        report.add("receipt", fail("Soluna is not installed", format!("Run `{command}`")));
+    }
+    receipt.unwrap_or_default()
+}
+
+pub fn examine(report: &mut Report, site: &Site, receipt: &Receipt, repair: &str) {
+    let Some(version) = &receipt.version else { return };
     report.add(
         "receipt",
         if receipt.unfinished {
-            fail("an installer was stopped half way", "Run `soluna install` or `soluna uninstall`")
+            fail("an installer was stopped half way", format!("Run `{repair}` or `soluna uninstall`"))
         } else {
             ok(format!("Soluna {version} in {}", site.dirs.data.display()))
         },
     );
-    report.add("files", files(&receipt));
+    report.add("files", files(receipt, repair));
     report.add(
         "runtime",
         match programs::version_of(&site.runtime()) {
-            Ok(found) if found == *version => ok("starts"),
+            Ok(found) if found == *version || receipt.unfinished => ok("starts"),
             Ok(found) => fail(format!("is version {found}, not {version}"), REINSTALL_FROM_RELEASE),
             Err(error) => fail(error, REINSTALL_FROM_RELEASE),
         },
@@ -41,12 +46,21 @@ pub fn examine(report: &mut Report, site: &Site) -> Receipt {
         site.path_problem().map_or_else(|| ok("`soluna` is on PATH"), |(problem, fix)| warn(problem, fix)),
     );
     report.add("state", state(site));
-    receipt
+}
+
+/// Whether `soluna` in this shell would see the runs, the policy and the Codex that it does in a host.
+pub fn examine_shell(report: &mut Report, shell: &Site, receipt: &Receipt, repair: &str) {
+    let moved = shell.moved_pins(receipt);
+    if !moved.is_empty() {
+        let detail = format!("differs from the hosts: it changes {}", moved.join(", "));
+        let fix = format!("Give this shell the hosts' values, or run `{repair}` to give the hosts this shell's");
+        report.add("shell", warn(detail, fix));
+    }
 }
 
 const REINSTALL_FROM_RELEASE: &str = "Install again from a release or a checkout";
 
-fn files(receipt: &Receipt) -> Finding {
+fn files(receipt: &Receipt, repair: &str) -> Finding {
     let (mut missing, mut changed) = (Vec::new(), Vec::new());
     for (path, entry) in &receipt.files {
         match Node::read(path).ok().flatten() {
@@ -56,11 +70,11 @@ fn files(receipt: &Receipt) -> Finding {
         }
     }
     if !missing.is_empty() {
-        fail(format!("missing: {}", list(missing, 5)), REINSTALL)
+        fail(format!("missing: {}", list(missing, 5)), format!("Run `{repair}`"))
     } else if !changed.is_empty() {
         warn(
             format!("changed since they were installed: {}", list(changed, 5)),
-            "Unless you meant that, delete them and install again",
+            format!("Unless you meant that, delete them and run `{repair}`"),
         )
     } else {
         ok(format!("all {} match the receipt", receipt.files.len()))

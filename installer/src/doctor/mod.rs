@@ -14,17 +14,19 @@ use serde_json::json;
 use crate::cli::{Doctor, Hosts};
 use crate::receipt::Receipt;
 use crate::site::Site;
-use crate::ui;
-
-const REINSTALL: &str = "Run `soluna install`";
+use crate::{dsh, ui};
 
 pub fn run(site: &Site, options: &Doctor) -> Result<ExitCode> {
     let mut report = Report::default();
     {
         let _progress = ui::progress("Checking");
-        let receipt = installation::examine(&mut report, site);
-        workers::examine(&mut report, site);
-        examine_hosts(&mut report, site, &receipt, options.hosts.named(&[]));
+        let receipt = installation::receipt(&mut report, site);
+        let installed = &site.as_installed(&receipt)?;
+        let repair = repair_command(site, &receipt);
+        installation::examine(&mut report, installed, &receipt, &repair);
+        installation::examine_shell(&mut report, site, &receipt, &repair);
+        workers::examine(&mut report, installed, &repair);
+        examine_hosts(&mut report, installed, &receipt, options.hosts.named(&[]), &repair);
     }
     let failures = report.0.iter().filter(|(_, finding)| finding.status == Status::Fail).count();
     if options.json {
@@ -36,13 +38,21 @@ pub fn run(site: &Site, options: &Doctor) -> Result<ExitCode> {
     Ok(if failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn examine_hosts(report: &mut Report, site: &Site, receipt: &Receipt, named: Option<Hosts>) {
+/// The `install` that renews what is there. A bare one would add every host that it finds.
+fn repair_command(site: &Site, receipt: &Receipt) -> String {
+    let profiles = dsh::home(site).and_then(|home| dsh::recorded_profiles(receipt, &home)).ok().flatten();
+    let profiles = profiles.iter().flatten().flat_map(|name| ["--profile", name]);
+    let codex = (!receipt.codex.is_empty()).then_some("--codex");
+    shell_words::join(["soluna", "install"].into_iter().chain(codex).chain(profiles))
+}
+
+fn examine_hosts(report: &mut Report, site: &Site, receipt: &Receipt, named: Option<Hosts>, repair: &str) {
     let selected = named.unwrap_or(Hosts { codex: !receipt.codex.is_empty(), dsh: !receipt.dsh_profiles().is_empty() });
     if selected.codex {
         hosts::examine_codex(report, site, receipt);
     }
     if selected.dsh {
-        hosts::examine_dsh(report, site, receipt);
+        hosts::examine_dsh(report, site, receipt, repair);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use soluna::codex::{Catalog, Codex, Isolation};
+use soluna::codex::{Catalog, Codex, HOW_TO_GET, Isolation};
 use soluna::domain::settings::{Lane, Route};
 use soluna::policy::Policy;
 
@@ -10,15 +10,18 @@ use super::{Finding, Report, fail, ok, warn};
 use crate::policy::LANES;
 use crate::site::Site;
 
-const UPDATE_CODEX: &str = "Run `npm install -g @openai/codex@latest`";
+fn update_codex() -> String {
+    format!("Run `{HOW_TO_GET}`")
+}
 
-pub fn examine(report: &mut Report, site: &Site) {
+pub fn examine(report: &mut Report, site: &Site, repair: &str) {
     let file = site.dirs.policy_file();
-    let policy = report.need("policy", Policy::load(&file), "Mend that, or delete the file and run `soluna install`");
+    let policy =
+        report.need("policy", Policy::load(&file), format!("Mend that, or delete the file and run `{repair}`"));
     if policy.is_some() {
         report.add("policy", ok(file.display()));
     }
-    let Some(codex) = report.need("codex", Codex::locate(None, &site.env), UPDATE_CODEX) else { return };
+    let Some(codex) = report.need("codex", Codex::locate(None, &site.env), update_codex()) else { return };
     report.add("codex", ok(format!("version {}", codex.version)));
     if report
         .need(
@@ -35,12 +38,12 @@ pub fn examine(report: &mut Report, site: &Site) {
         match codex.prove_sandbox() {
             Ok(Isolation::Proven) => ok("starts, and its loopback reaches nothing outside"),
             Ok(Isolation::Unproven) => {
-                warn("its loopback is not proven private, so workers and checks get no network at all", UPDATE_CODEX)
+                warn("its loopback is not proven private, so workers and checks get no network at all", update_codex())
             }
             Err(error) => fail(error, "On Linux, allow unprivileged user namespaces"),
         },
     );
-    if let (Some(policy), Some(catalog)) = (policy, report.need("lanes", codex.catalog(), UPDATE_CODEX)) {
+    if let (Some(policy), Some(catalog)) = (policy, report.need("lanes", codex.catalog(), update_codex())) {
         for lane in LANES {
             report.add(format!("lane {lane}"), route(lane, policy.lanes.get(lane), &catalog, &file));
         }
@@ -50,9 +53,8 @@ pub fn examine(report: &mut Report, site: &Site) {
 fn route(lane: Lane, route: &Route, catalog: &Catalog, policy: &Path) -> Finding {
     let (Route { model, effort }, policy) = (route, policy.display());
     let newest = catalog.newest(lane);
-    let use_newest = newest.map_or(UPDATE_CODEX.to_owned(), |newest| {
-        format!("Set `model = \"{newest}\"` under [lanes.{lane}] in {policy}")
-    });
+    let use_newest = newest
+        .map_or_else(update_codex, |newest| format!("Set `model = \"{newest}\"` under [lanes.{lane}] in {policy}"));
     if !catalog.has(model) {
         fail(format!("{model} is not in this Codex's catalog"), use_newest)
     } else if !catalog.supports(route) {

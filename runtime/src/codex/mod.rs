@@ -24,7 +24,7 @@ use crate::text;
 
 /// Older versions mark a repository as trusted when a worker runs in it.
 pub const OLDEST: Version = Version::new(0, 169, 1);
-const HOW_TO_GET: &str = "npm install -g @openai/codex@latest";
+pub const HOW_TO_GET: &str = "npm install -g @openai/codex@latest";
 
 #[derive(Clone)]
 pub struct Codex {

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use soluna_tests::binaries;
 use soluna_tests::prelude::*;
 
 use crate::support::*;
@@ -15,6 +16,13 @@ pub fn expect(lab: &Lab, status: &str, checks: &[&str]) {
         let check = report["checks"].as_array().unwrap().iter().find(|check| check["name"] == *name);
         assert!(check.is_some_and(|check| check["status"] == status && check["fix"].is_string()), "{name}: {report:#}");
     }
+}
+
+#[track_caller]
+pub fn fix(lab: &Lab, name: &str) -> String {
+    let report = lab.installer(&["doctor", "--json"]).outcome().json();
+    let check = report["checks"].as_array().unwrap().iter().find(|check| check["name"] == name);
+    check.and_then(|check| check["fix"].as_str()).unwrap_or_else(|| panic!("{name}: {report:#}")).to_owned()
 }
 
 #[test]
@@ -38,7 +46,10 @@ fn a_fresh_installation_passes_without_a_model_call() {
 #[test]
 fn a_missing_installation_or_codex() {
     let lab = Lab::new();
-    lab.installer(&["doctor"]).outcome().expect(1).says("not installed").says("Fix: Run `soluna-installer install`");
+    lab.installer(&["doctor"]).outcome().expect(1).says("not installed");
+    let installer = binaries::installer().canonicalize().unwrap();
+    let fix = fix(&lab, "receipt");
+    assert!(fix.contains(installer.to_str().unwrap()) && fix.ends_with(" install`"), "{fix}");
     lab.intercept_codex("plugin add", "kill -9 $PPID");
     lab.installer(INSTALL).outcome().expect(137);
     expect(&lab, "fail", &["receipt"]);

@@ -179,3 +179,44 @@ fn the_hook_runs_only_once_it_is_trusted() {
     let told: Vec<_> = lab.model.requests().iter().map(|request| request.mentions("the hook ran")).collect();
     assert_eq!(told, [false, true]);
 }
+
+#[test]
+fn a_setting_between_dotted_keys_is_changed_in_place() {
+    let theirs =
+        "developer_instructions = \"\"\"\na\n\"\"\"\nfeatures.apps = false\nmodel = \"x\"\nfeatures.goals = false\n";
+    for newline in ["\n", "\r\n"] {
+        let lab = Lab::new();
+        let theirs = theirs.replace('\n', newline);
+        lab.set_config(&theirs).succeed(INSTALL);
+        let expected = theirs.replace("\"x\"", &lab.settings()["model"].to_string());
+        assert_eq!(lab.config()[..expected.len()], expected);
+    }
+}
+
+#[test]
+fn a_dry_run_does_not_show_a_last_line_that_stays() {
+    let lab = Lab::new();
+    for newline in ["\n", "\r\n"] {
+        lab.set_config(format!("[model_providers.mine]{newline}experimental_bearer_token = 'hunter2'"));
+        let outcome = lab.succeed(&["install", "--dry-run"]);
+        assert!(!outcome.says("+[marketplaces.soluna]").stdout.contains("hunter2"), "{outcome}");
+    }
+}
+
+#[test]
+fn on_a_terminal_purge_names_what_it_deletes_and_needs_a_yes() {
+    let lab = Lab::new();
+    lab.install().home.write(lab.state_dir().join("runs/1/notes"), "mine");
+    let runs = format!("the runs ({})", lab.state_dir().display());
+    let answer = |keys| {
+        let script = r#"echo "$0" | script -qec '"$INSTALLER" uninstall --purge' /dev/null"#;
+        lab.command("sh", &["-c", script, keys]).env("INSTALLER", soluna_tests::binaries::installer()).outcome()
+    };
+    let installed = lab.files();
+
+    answer("").expect(1).says(&runs).says("[y/N]");
+    lab.assert_files(&installed, "after Enter");
+
+    answer("y").expect(0).says("Deleted the policy");
+    assert!(!lab.state_dir().exists());
+}

@@ -102,7 +102,8 @@ fn the_files_stay_until_no_profile_needs_them() {
     lab.refuse(&["uninstall", "--codex", "--purge"], "every host");
     lab.succeed(&["uninstall", "--codex", "--profile", "web"]).says("stays installed elsewhere");
     assert_eq!(lab.config(), lab.codex_config());
-    lab.remove_program("pnpm").refuse(&["uninstall"], "could not boot");
+    let refusal = lab.remove_program("pnpm").refuse(&["uninstall"], "could not boot");
+    refusal.says("uninstall --codex").says(&format!("delete {}", lab.home.path(".dsh/profiles/headless").display()));
     assert!(boot(&lab));
 
     lab.add_program("pnpm", &hosts::pnpm()).succeed(&["uninstall"]);
@@ -128,8 +129,23 @@ fn doctor_finds_a_bundle_that_is_off_broken_or_gone() {
     lab.home.write(".dsh/profiles/headless/cordis.patch.yml", "- {id: soluna, disabled: true}");
     lab.home.write(lab.data("dsh/index.js"), "export syntax error");
     doctor::expect(&lab, "fail", &["dsh headless", "dsh bundle"]);
+    assert!(doctor::fix(&lab, "dsh bundle").ends_with("run `soluna install --profile headless`"));
 
     fs::remove_dir_all(lab.home.path(".dsh")).unwrap();
     doctor::expect(&lab, "fail", &["dsh headless"]);
     assert!(!lab.home.exists(".dsh"));
+}
+
+#[test]
+fn without_dsh_deleting_the_profile_lets_uninstall_finish() {
+    let lab = Lab::new().with_dsh();
+    lab.succeed(INSTALL_DSH);
+    fs::remove_file(lab.data("dsh/index.js")).unwrap();
+    assert_eq!(doctor::fix(&lab, "files"), "Run `soluna install --profile headless`");
+
+    lab.remove_program("dsh").refuse(&["uninstall"], "If you no longer use that profile");
+    fs::remove_dir_all(lab.home.path(".dsh/profiles/headless")).unwrap();
+
+    lab.succeed(&["uninstall"]);
+    assert!(!lab.data("").exists());
 }

@@ -50,7 +50,7 @@ fn a_changed_value_is_left_and_listed() {
     let role = lab.data("marketplace/agents/soluna_planner.toml");
     lab.home.write(&role, "developer_instructions = 'Mine'");
 
-    lab.succeed(INSTALL).says("Kept `model`").says("soluna_planner.toml: you changed it");
+    lab.succeed(&["install"]).says("Kept `model`").says("soluna_planner.toml: you changed it");
     let outcome = lab.succeed(&["uninstall"]);
 
     outcome.says("Left `model`").says("you changed it").says("Left `agents.soluna_fixer`").says("you added to it");
@@ -121,4 +121,50 @@ fn a_lost_receipt_is_made_again() {
 
     assert_eq!(lab.config(), before);
     assert!(!lab.data("").exists());
+}
+
+#[test]
+fn after_a_lost_receipt_the_hook_is_adopted_and_the_model_is_named() {
+    for (flags, is_hooked) in [(&["install"][..], true), (&["install", "--no-hooks"], false)] {
+        let lab = Lab::new();
+        lab.set_config("model = 'before'\n").succeed(INSTALL);
+        let sol = lab.settings()["model"].to_string();
+        fs::remove_file(lab.data("receipt.json")).unwrap();
+
+        lab.succeed(flags).says("cannot give the earlier one back");
+        assert_eq!(lab.config().matches("SessionStart").count(), usize::from(is_hooked));
+
+        lab.succeed(&["uninstall"]);
+        assert_eq!(lab.config(), format!("model = {sol}\n"));
+    }
+}
+
+#[test]
+fn asking_for_the_commander_again_outweighs_an_edit() {
+    for mine in ["model = 'mine'\n", ""] {
+        let lab = Lab::new();
+        lab.set_config("model = 'before'\n").succeed(INSTALL);
+        let sol = lab.settings()["model"].take();
+        lab.edit_config(&format!("model = {sol}\n"), mine).succeed(INSTALL);
+        assert_eq!(lab.settings()["model"], sol);
+
+        lab.succeed(&["uninstall"]);
+        assert_eq!(lab.config(), mine);
+    }
+}
+
+#[test]
+fn the_trust_in_the_hook_goes_with_it_and_other_trust_stays() {
+    for arguments in [&["uninstall"][..], &["install", "--no-hooks"]] {
+        let lab = Lab::new();
+        lab.set_config(RICH).succeed(INSTALL);
+        let key = |file: &str, index| format!("{}:session_start:{index}:0", lab.home.path(file).display());
+        let keys = [key(".codex/config.toml", 0), key("project/config.toml", 1), key(".codex/config.toml", 1)];
+        let trust = keys.each_ref().map(|key| format!("\n[hooks.state.{key:?}]\ntrusted_hash = 'sha256:0'\n"));
+
+        lab.set_config(lab.config() + &trust.concat()).succeed(arguments);
+
+        let hash = json!({"trusted_hash": "sha256:0"});
+        assert_eq!(lab.settings()["hooks"]["state"], json!({&keys[0]: hash, &keys[1]: hash}));
+    }
 }

@@ -3,6 +3,7 @@
 use soluna_tests::prelude::*;
 use soluna_tests::project::Tree;
 
+use crate::doctor;
 use crate::support::*;
 
 /// A lab with a delicate config, and its home without and with Soluna.
@@ -117,4 +118,40 @@ fn installers_at_once_take_turns() {
         }
         lab.assert_files(expected, arguments[0]);
     }
+}
+
+#[test]
+fn an_update_killed_among_the_programs_is_repaired_as_doctor_advises() {
+    let lab = Lab::new();
+    let expect_gone = |when: &str| {
+        lab.succeed(PURGE);
+        assert!(lab.config() == lab.codex_config() && !lab.data("").exists(), "{when}");
+    };
+    let next = next_release(&lab);
+    let update = ["update", "--from", &next];
+    let soluna = |arguments| lab.command(lab.home.path(".local/bin/soluna"), arguments).outcome();
+    lab.succeed(INSTALL);
+    let shim = Shim::new("soluna-installer", &lab.home.root);
+    shim.observe(&mut lab.installer(&update)).outcome().expect(0);
+    let calls = shim.calls().into_iter().enumerate();
+    let renames: Vec<_> =
+        calls.filter(|(_, call)| call.starts_with("rename") && call.contains("soluna/bin/")).collect();
+    assert_eq!(renames.len(), 3, "{renames:?}");
+    lab.succeed(PURGE);
+
+    for ((index, call), version) in renames.iter().zip([VERSION, &next_version(), &next_version()]) {
+        lab.succeed(INSTALL);
+        stop(&lab, &update, Fault::Tear, *index).expect(1);
+        assert_eq!(doctor::fix(&lab, "receipt"), "Run `soluna install --codex` or `soluna uninstall`");
+
+        soluna(&["install", "--codex"]).expect(0).says(version);
+
+        soluna(&["--version"]).says(version);
+        assert!(!lab.data("bin/soluna.next").exists());
+        expect_gone(&format!("killed after {call}, then installed and uninstalled"));
+    }
+
+    lab.succeed(INSTALL);
+    stop(&lab, &update, Fault::Tear, renames[1].0).expect(1);
+    expect_gone("killed between the programs, then uninstalled");
 }

@@ -3,6 +3,7 @@
 use std::fs;
 
 use soluna_tests::prelude::*;
+use soluna_tests::sample;
 
 use crate::support::*;
 
@@ -93,4 +94,24 @@ fn uninstall_needs_no_codex() {
     lab.succeed(&["uninstall"]).says("not installed");
     lab.install().remove_program("codex").succeed(PURGE);
     lab.assert_files(&before, "after uninstall");
+}
+
+#[test]
+fn purge_waits_for_a_run_that_a_hosts_agent_is_working_on() {
+    let lab = Lab::new();
+    sample::stage(lab.install(), []);
+    let mut task = sample::task();
+    task["backend"] = json!("native");
+    lab.run(&task).expect(24);
+
+    lab.refuse(PURGE, "is still going");
+
+    lab.soluna(&["cancel"]).outcome().says("CANCELLED");
+    lab.succeed(PURGE).says("Deleted the policy");
+}
+
+#[test]
+fn update_says_where_a_release_comes_from() {
+    let lab = Lab::new();
+    lab.install().refuse(&["update"], "--from").says("git pull && cargo run --release -- install");
 }

@@ -103,3 +103,31 @@ fn programs_of_different_releases_are_not_mixed() {
     lab.command("cp", &[]).arg(binaries::installer()).arg(lab.scratch.path("mixed")).outcome().expect(0);
     lab.command(lab.scratch.path("mixed/soluna-installer"), &["install"]).outcome().expect(1).says("from one release");
 }
+
+#[test]
+fn the_pins_outlast_an_update_from_another_shell() {
+    let lab = Lab::new();
+    let (state, config) = (lab.home.path("state"), lab.home.path("config"));
+    let elsewhere = [
+        ("XDG_STATE_HOME", &state),
+        ("XDG_CONFIG_HOME", &config),
+        ("SOLUNA_CODEX", &hosts::native_codex(hosts::CODEX)),
+    ];
+    let install_elsewhere = || lab.installer(&["install"]).envs(elsewhere).outcome();
+    let pins = || {
+        let servers: Value = lab.home.read(lab.data("marketplace/plugins/soluna/.mcp.json")).parse().unwrap();
+        servers["mcpServers"]["soluna"]["env"].clone()
+    };
+    lab.install();
+    install_elsewhere().expect(0).says("the hosts change").says("SOLUNA_CODEX from unset to");
+    let installed = pins();
+    assert_eq!(installed["SOLUNA_STATE_DIR"], json!(state.join("soluna")));
+    let moved = format!("SOLUNA_STATE_DIR from {} to {}", state.join("soluna").display(), lab.state_dir().display());
+    lab.succeed(&["doctor"]).says("warn  shell").says(&moved);
+
+    lab.succeed(&["update", "--from", &next_release(&lab)]);
+
+    assert_eq!(pins(), installed);
+    lab.succeed(PURGE);
+    assert!(!config.join("soluna").exists());
+}
