@@ -17,6 +17,7 @@ mod native;
 mod pulsar;
 mod rig;
 mod stopping;
+mod stored;
 mod toolchains;
 mod user_work;
 mod views;
