@@ -72,7 +72,8 @@ pub fn install(plan: &mut Plan, chosen: &[String]) -> Result<()> {
         let standing = profile.standing()?;
         if let Some(spec) = &standing.rival {
             bail!(
-                "the profile `{name}` already has another `{PACKAGE}` ({spec}). Remove it with `dsh plugin --profile {name} remove -w {PACKAGE}`"
+                "the profile `{name}` already has another `{PACKAGE}` ({spec}). Remove it with `dsh plugin \
+                 --profile {name} remove -w {PACKAGE}`"
             );
         }
         plan.after.dsh.entry(home.clone()).or_default().insert(name.clone());

@@ -72,7 +72,8 @@ impl Receipt {
         let stored: Versioned<serde_json::Value> = serde_json::from_slice(&bytes).with_context(damaged)?;
         ensure!(
             stored.schema_version == SCHEMA_VERSION,
-            "{} has format {}, and this installer reads format {SCHEMA_VERSION}. Use the release that wrote it, or a later one",
+            "{} has format {}, and this installer reads format {SCHEMA_VERSION}. Use the release that wrote it, or \
+             a later one",
             path.display(),
             stored.schema_version,
         );

@@ -74,6 +74,7 @@ pub fn hand_over() -> Error {
     let error =
         Command::new(beside.ok().filter(|path| path.is_file()).unwrap_or(INSTALLER.into())).args(arguments).exec();
     Error::blocked(format!(
-        "`{INSTALLER}` cannot start: {error}. Put it beside `soluna`, or run `cargo run --release -- install` in a checkout."
+        "`{INSTALLER}` cannot start: {error}. Put it beside `soluna`, or run `cargo run --release -- install` in a \
+         checkout."
     ))
 }

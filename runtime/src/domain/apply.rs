@@ -6,13 +6,14 @@ use jiff::Timestamp;
 
 use super::answer::{self, Claim, Claimed};
 use super::authorship::Window;
+use super::budget::Spent;
 use super::check::{Check, CheckResult, CheckStatus};
 use super::event::{Briefing, CheckId, Event, Purpose, Record};
 use super::files::{Change, Treatment};
 use super::graph::Graph;
 use super::path::RelPath;
 use super::review::{Review, Verdict};
-use super::run::{CheckRun, Plan, Progress, ReviewRun, Run, Spent};
+use super::run::{CheckRun, Plan, Progress, ReviewRun, Run};
 use super::scope::Scope;
 use super::state::{Ending, Reply, State, Status};
 use super::task::{Mode, Packet, PacketId};

@@ -88,7 +88,8 @@ impl Check {
             Some(format!("starts with `{program}`; give each word as an item of its own"))
         } else {
             Some(format!(
-                "`{program}` is not an allowed program or a script in the repository; add it to checks.allow in the policy"
+                "`{program}` is not an allowed program or a script in the repository; add it to checks.allow in \
+                 the policy"
             ))
         }
     }

@@ -91,25 +91,6 @@ impl Run {
         spent.map(|ending| Step::Record(Event::Stopping(ending))).or(step)
     }
 
-    /// The ending of a run whose time is up.
-    pub fn spent_time(&self, now: Timestamp) -> Option<Ending> {
-        let limit = self.settings.limits.run_timeout_s;
-        let message = format!("The time budget of {limit} s is used up (policy: limits.run_timeout_s).");
-        (!self.time_left(now).is_positive()).then(|| Ending::because(Status::Exhausted, message))
-    }
-
-    fn spent_budget(&self) -> Option<Ending> {
-        let limits = &self.settings.limits;
-        let message = if limits.max_tokens > 0 && self.usage().total() - self.forgiven.tokens >= limits.max_tokens {
-            format!("The budget of {} tokens is used up (policy: limits.max_tokens).", limits.max_tokens)
-        } else if limits.max_usd > 0.0 && self.usd() - self.forgiven.usd >= limits.max_usd {
-            format!("The budget of ${} is used up (policy: limits.max_usd).", limits.max_usd)
-        } else {
-            return None;
-        };
-        Some(Ending::because(Status::Exhausted, message))
-    }
-
     fn confirm(&self) -> Step {
         match self.task.confirm.get(self.confirmed).filter(|_| !self.settings.plan_only) {
             Some(action) => finish(Ending::asking(format!("Allow this action? {action}"), &[Reply::Yes, Reply::No])),
@@ -212,7 +193,8 @@ impl Run {
             .take_while(|run| self.workers[run.worker].edited && run.review.downgraded.is_some());
         if self.churn.len() > MOST_CHURN || (editing_reviewers.count() >= 2 && !self.churn.is_empty()) {
             let paths = text::list(self.churn.last().into_iter().flatten(), 5);
-            let how = "Resume when it is still. If a check rewrites a file that Git does not track, list it under `volatile` in .soluna.toml.";
+            let how = "Resume when it is still. If a check rewrites a file that Git does not track, list it under \
+                       `volatile` in .soluna.toml.";
             Some(end(
                 Status::Blocked,
                 format!("The workspace keeps changing under the checks or the review: {paths}. {how}"),
@@ -267,7 +249,8 @@ impl Run {
         finish(if !self.files.strays.is_empty() {
             let paths = text::list(self.files.strays.keys(), 10);
             let question = format!(
-                "These files changed outside the scope of the work in hand, and no worker admits to it: {paths}. Keep the changes as yours, or restore the files?"
+                "These files changed outside the scope of the work in hand, and no worker admits to it: {paths}. \
+                 Keep the changes as yours, or restore the files?"
             );
             Ending::asking(question, &[Reply::Keep, Reply::Restore])
         } else if self.workers[reviewer].job.runner == Runner::Commander {

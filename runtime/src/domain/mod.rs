@@ -3,7 +3,10 @@
 pub mod answer;
 pub mod apply;
 pub mod authorship;
+mod brief;
+mod budget;
 pub mod check;
+mod checklist;
 pub mod classify;
 pub mod diff;
 pub mod digest;

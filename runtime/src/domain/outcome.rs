@@ -1,7 +1,7 @@
-//! The result of a run: in full, and in the short form that a commander gets.
+//! The result of a run.
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::answer::Claim;
 use super::check::{Check, CheckResult, CheckStatus};
@@ -11,7 +11,7 @@ use super::event::RunId;
 use super::path::RelPath;
 use super::problem::{Problem, Problems};
 use super::receipt::{self, Total};
-use super::review::{Review, Verdict};
+use super::review::Review;
 use super::run::Run;
 use super::schedule::PacketStatus;
 use super::state::{Ending, Question, Status};
@@ -178,48 +178,6 @@ impl Outcome {
             ..Self::bare(run.ending.clone().unwrap_or(Ending::of(status)))
         }
     }
-
-    /// The short form. Every word of it is paid for at the commander's price.
-    pub fn brief(&self) -> Value {
-        let mut brief = json!({
-            "status": self.status,
-            "proof": self.proof,
-            "run_id": self.run_id,
-            "question": self.question,
-            "error": self.error.as_deref().map(|error| text::abridge(error, 6000)),
-            "next": self.next,
-            "dispatch": self.dispatch,
-        });
-        if let Some(details) = self.details.as_ref().filter(|_| self.dispatch.is_none()) {
-            let unfinished = details.packets.iter().filter(|packet| packet.status != PacketStatus::Done);
-            let failed = self.checks.iter().filter(|check| check.status != CheckStatus::Passed);
-            let failed = failed.take(3).map(|check| match check.output.as_deref().filter(|_| check.required) {
-                Some(output) => format!("{}: {}\n{}", check.command, check.status, text::abridge(output, 600)),
-                None => format!("{}: {} (advisory)", check.command, check.status),
-            });
-            for (key, value) in [
-                ("cycles", json!(self.cycles)),
-                ("criteria", json!(self.review.as_ref().map(brief_criteria))),
-                ("findings", json!(self.review.as_ref().map(brief_findings))),
-                ("failed_checks", failed.collect()),
-                ("changed_files", json!(brief_paths(&self.changed_files))),
-                ("weakened_tests", json!(brief_paths(&details.weakened_tests))),
-                ("unfinished_packets", json!(text::list(unfinished.map(|packet| &packet.id), 10))),
-                ("escalated_to", json!(details.escalated_to)),
-                ("tree", json!(details.tree_digest.prefix()[..8])),
-                (
-                    "cost",
-                    json!(format!("{}${:.4}", if self.usage.lower_bound { "at least " } else { "" }, self.usage.usd)),
-                ),
-            ] {
-                brief[key] = value;
-            }
-        }
-        if let Value::Object(fields) = &mut brief {
-            fields.retain(|_, value| !value.is_null() && *value != json!("") && *value != json!([]));
-        }
-        brief
-    }
 }
 
 impl CheckOutcome {
@@ -237,45 +195,9 @@ impl CheckOutcome {
 
 impl Spend {
     pub fn of(run: &Run) -> Self {
-        let Total { lower_bound, .. } = Total::of(&receipt::lines(run));
-        Self { tokens: run.usage(), usd: run.usd(), lower_bound }
+        let Total { tokens, usd, lower_bound, .. } = Total::of(&receipt::lines(run));
+        Self { tokens, usd, lower_bound }
     }
-}
-
-/// In the task's order, without the wording, which the commander has. Unmet criteria get more room.
-fn brief_criteria(review: &Review) -> Vec<String> {
-    let count = review.criteria.len();
-    let numbered = review.criteria.iter().zip(1..);
-    let (met, unmet): (Vec<_>, Vec<_>) = numbered.clone().partition(|(ruling, _)| ruling.status == Verdict::Pass);
-    let line = |&(ruling, number): &(&super::review::Ruling, usize)| {
-        let room = if ruling.status == Verdict::Pass { 80 } else { 240 };
-        format!("{number} {}: {}", ruling.status, text::headline(&ruling.evidence, room))
-    };
-    if count <= 10 {
-        return numbered.map(|ruling| line(&ruling)).collect();
-    }
-    unmet.iter().take(10).map(line).chain([format!("{} of {count} PASS", met.len())]).collect()
-}
-
-/// The paths that begin within a budget of bytes, and how many more there are.
-fn brief_paths(paths: &[RelPath]) -> Vec<String> {
-    const ROOM: usize = 120;
-    let starts = paths.iter().scan(0, |used, path| Some(std::mem::replace(used, *used + path.as_str().len() + 3)));
-    let (shown, more) = paths.split_at(starts.take_while(|&start| start < ROOM).count());
-    shown
-        .iter()
-        .map(ToString::to_string)
-        .chain((!more.is_empty()).then(|| format!("and {} more", more.len())))
-        .collect()
-}
-
-fn brief_findings(review: &Review) -> Vec<String> {
-    let (serious, minor): (Vec<_>, Vec<_>) = review.findings.iter().partition(|finding| finding.is_serious());
-    let serious = serious
-        .into_iter()
-        .take(5)
-        .map(|finding| text::headline(&format!("{} {}: {}", finding.severity, finding.location, finding.issue), 240));
-    serious.chain((!minor.is_empty()).then(|| format!("{} minor", minor.len()))).collect()
 }
 
 fn check_outcomes(run: &Run) -> Vec<CheckOutcome> {
@@ -311,11 +233,17 @@ fn next(run: &Run) -> Option<String> {
         (Status::Pass | Status::Planned | Status::Running, _) => return None,
         _ if run.undone => return None,
         (Status::SelfReviewed, _) => "This is no PASS: say that no independent reviewer saw the change.".into(),
-        (Status::Dispatch, _) => match run.workers[run.dispatched()?].job.runner {
-            Runner::Commander => "No reviewer is available. Review by this prompt yourself, then submit the JSON answer with the token.".into(),
-            _ => "Give the prompt to a fresh agent with this model and effort, then submit its JSON answer with the token.".into(),
-        },
-        (_, Some(question)) => format!("soluna resume {id} --answer {}", text::list(&question.options, 3).replace(", ", "|")),
+        (Status::Dispatch, _) => {
+            let how = match run.workers[run.dispatched()?].job.runner {
+                Runner::Commander => "No reviewer is available. Review by this prompt yourself",
+                _ => "Give the prompt to a fresh agent with this model and effort",
+            };
+            format!("{how}, then submit the JSON answer with the token.")
+        }
+        (_, Some(question)) => {
+            let options: Vec<_> = question.options.iter().map(ToString::to_string).collect();
+            format!("soluna resume {id} --answer <{}>", options.join("|"))
+        }
         (Status::Exhausted, _) if !run.can_extend() => format!("soluna evidence {id}"),
         _ => format!("soluna resume {id}"),
     })

@@ -6,6 +6,7 @@ use std::fmt::{Display, Write};
 use serde_json::Value;
 
 use super::answer::{Claim, Probe, Proposal};
+use super::check::Check;
 use super::diff::FileDiff;
 use super::digest::Digest;
 use super::files::Author;
@@ -141,10 +142,11 @@ impl Prompt<'_> {
             "CHANGED OUTSIDE THE SCOPE, AND NOW RESTORED; DO WITHOUT THESE",
             text::list(&progress.trespassed, MOST_PATHS),
         );
-        let latest = |check| match packet {
-            Some(_) => progress.checks.get(&super::check::Check::key(check)).map(|&id| &run.checks[id]),
-            // A fixer that was stopped halfway has outdated the results that called for it.
-            None => run.checks.iter().rfind(|other| other.check.key() == check.key() && other.result.is_some()),
+        // Not the results for this tree: a fixer that was stopped halfway has outdated those that called for it.
+        let results = run.latest_checks();
+        let latest = |check: &Check| {
+            let own = progress.checks.get(&check.key()).map(|&id| &run.checks[id]);
+            own.or(results.get(&check.key()).copied())
         };
         self.failures("FAILED CHECKS", checks.iter().filter(|check| check.required).filter_map(latest));
         if packet.is_none() {

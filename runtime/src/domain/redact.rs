@@ -168,7 +168,8 @@ mod tests {
         let redacted = redactor.text(text);
         assert_eq!(
             redacted,
-            "[redacted DB_PASSWORD] /run/agent production [redacted STRIPE] [redacted DB password] http://localhost:3000"
+            "[redacted DB_PASSWORD] /run/agent production [redacted STRIPE] [redacted DB password] \
+             http://localhost:3000"
         );
         assert_eq!(redactor.reveal(redacted.as_bytes()), text.as_bytes());
     }

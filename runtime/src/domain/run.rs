@@ -7,7 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::answer::{Claim, Claimed};
 use super::authorship::Window;
-use super::check::{Check, CheckKey, CheckResult, CheckStatus};
+use super::budget::Spent;
+use super::check::{Check, CheckKey, CheckResult};
 use super::classify::{Classification, Level};
 use super::digest::Digest;
 use super::event::{CheckId, Inspection, Intake, Purpose, RunId, Survey};
@@ -20,8 +21,7 @@ use super::review::{Review, Slot};
 use super::scope::Scope;
 use super::settings::{Lane, Settings};
 use super::state::{Ending, State, Status};
-use super::task::{Mode, Packet, PacketId, Task};
-use super::usage::Usage;
+use super::task::{Packet, PacketId, Task};
 use super::worker::{Job, Role, Worker, WorkerId};
 use crate::text;
 
@@ -94,13 +94,6 @@ pub struct Run {
     pub(super) reviewer_unavailable: bool,
     /// A reviewer has made the repair that this cycle needs.
     pub(super) reviewer_repaired: bool,
-}
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct Spent {
-    pub tokens: u64,
-    pub usd: f64,
-    pub time: SignedDuration,
 }
 
 pub struct Plan {
@@ -265,63 +258,6 @@ impl Run {
         self.faults.get(&job.packet).copied().unwrap_or(0)
     }
 
-    pub fn usage(&self) -> Usage {
-        self.workers.iter().filter_map(Worker::usage).sum()
-    }
-
-    /// What a worker cost, if it reported its usage and its model has a price.
-    pub fn usd_of(&self, worker: &Worker) -> Option<f64> {
-        Some(self.settings.prices.get(&worker.job.route.model)?.usd(worker.usage()?))
-    }
-
-    pub fn usd(&self) -> f64 {
-        self.workers.iter().filter_map(|worker| self.usd_of(worker)).fold(0.0, |sum, usd| sum + usd)
-    }
-
-    /// What is left of the time budget at `now`.
-    pub fn time_left(&self, now: Timestamp) -> SignedDuration {
-        let spent = self.elapsed - self.forgiven.time + now.duration_since(self.updated);
-        SignedDuration::from_secs(self.settings.limits.run_timeout_s.into()) - spent
-    }
-
-    /// The checks that recon runs. Without any from the task, the project's own tests stand in.
-    pub fn baseline_checks(&self) -> Vec<Check> {
-        self.checks_with(&self.task.packets)
-    }
-
-    /// The checks that the final tree must pass, each once.
-    pub fn final_checks(&self) -> Vec<Check> {
-        self.checks_with(self.packets())
-    }
-
-    /// How `check` fared before any worker ran.
-    pub fn at_baseline(&self, check: &Check) -> Option<&CheckRun> {
-        self.baseline.get(&check.key()).map(|&id| &self.checks[id])
-    }
-
-    /// The last time that each check ran to its end, on whatever tree.
-    pub fn latest_checks(&self) -> HashMap<CheckKey, &CheckRun> {
-        let has_ended =
-            |run: &&CheckRun| run.result.as_ref().is_some_and(|result| result.status != CheckStatus::Interrupted);
-        self.checks.iter().filter(has_ended).map(|run| (run.check.key(), run)).collect()
-    }
-
-    /// How `check` fared on the tree as it is.
-    pub fn on_this_tree(&self, check: &Check) -> Option<&CheckRun> {
-        self.verified.get(&check.key()).map(|&id| &self.checks[id])
-    }
-
-    /// Why no repair can make a check pass, if none can.
-    pub(super) fn obstacle(&self, run: &CheckRun) -> Option<String> {
-        let CheckResult { status, obstacle, .. } = run.result.as_ref()?;
-        let otherwise = match status {
-            CheckStatus::Denied if self.repairs_denials => return None,
-            CheckStatus::Denied => " If a worker can mend this, resume with the answer `repair`.",
-            _ => "",
-        };
-        Some(format!("The check `{}` cannot run: {}.{otherwise}", run.check, obstacle.as_ref()?))
-    }
-
     /// The criteria that a reviewer must rule on.
     pub fn slots(&self) -> Vec<Slot> {
         let numbered = self.task.acceptance_criteria.iter().zip(1..);
@@ -359,12 +295,6 @@ impl Run {
         })
     }
 
-    /// The required checks that fail on the tree as it is.
-    pub(super) fn failed_checks(&self) -> Vec<&CheckRun> {
-        let required = self.final_checks().into_iter().filter(|check| check.required);
-        required.filter_map(|check| self.on_this_tree(&check)).filter(|run| !run.passed()).collect()
-    }
-
     /// The reviews of the change as it is, the latest first.
     pub(super) fn current_reviews(&self) -> impl Iterator<Item = &ReviewRun> {
         self.reviews.iter().rev().take_while(|review| review.epoch == self.review_epoch)
@@ -390,36 +320,7 @@ impl Run {
         self.has_running_writer() || !self.checking.is_empty()
     }
 
-    pub fn allowed_cycles(&self) -> u32 {
-        self.settings.limits.max_cycles * (self.extensions + 1)
-    }
-
-    pub fn can_extend(&self) -> bool {
-        self.extensions < self.settings.limits.max_extensions
-    }
-
     pub(super) fn workers_in(&self, role: Role) -> impl Iterator<Item = &Worker> {
         self.workers.iter().filter(move |worker| worker.job.role == role)
-    }
-
-    fn checks_with(&self, packets: &[Packet]) -> Vec<Check> {
-        let detects = self.task.checks.is_none() && self.task.mode != Mode::Pulsar;
-        let detected = self.survey.iter().flat_map(|survey| &survey.test_commands).filter(|_| detects);
-        let was_green =
-            |check: &Check| Check { required: self.at_baseline(check).is_some_and(CheckRun::passed), ..check.clone() };
-        let detected: Vec<_> = detected.map(was_green).collect();
-        let own = self.task.stated_checks().iter().chain(&self.repository_checks).chain(&detected);
-        let of_packets = packets.iter().flat_map(|packet| {
-            let as_due = |check: &Check| Check { required: self.binds(packet, check), ..check.clone() };
-            packet.checks.iter().map(as_due)
-        });
-        Check::deduplicate(own.chain(&of_packets.collect::<Vec<_>>()))
-    }
-
-    /// Whether a packet's check must pass. The user cannot edit a planner's, so one that cannot run is advisory.
-    pub(super) fn binds(&self, packet: &Packet, check: &Check) -> bool {
-        let latest = || self.progress(Some(&packet.id)).checks.get(&check.key()).map(|&id| &self.checks[id]);
-        let is_obstructed = || latest().is_some_and(|run| !run.noisy && self.obstacle(run).is_some());
-        check.required && !(self.task.packets.is_empty() && is_obstructed())
     }
 }

@@ -115,7 +115,8 @@ impl Run {
             None => end(
                 Status::Exhausted,
                 format!(
-                    "Repairs did not mend these packets: {failed}. Their dependants did not run; all finished work is kept."
+                    "Repairs did not mend these packets: {failed}. Their dependants did not run; all finished work \
+                     is kept."
                 ),
             ),
         }

@@ -44,7 +44,8 @@ impl Service {
                 Some(Reply::Archive) => self.start(accepted, 0, pulsar, observer),
                 Some(_) if self.store.summary(&owner).is_ok() => self.resume(Some(&owner), None, observer),
                 Some(_) => Err(Error::blocked(
-                    "That Pulsar run is not in Soluna's store, or its card was altered. Answer `archive` to start a new one.",
+                    "That Pulsar run is not in Soluna's store, or its card was altered. Answer `archive` to start \
+                     a new one.",
                 )),
             };
         }
@@ -148,6 +149,7 @@ fn redact(task: Task, redactor: &Redactor) -> Result<Task> {
         serde_json::json!([task.owns, task.protect, task.checks, packets, card])
     };
     let redacted = serde_json::from_value(value).ok().filter(|redacted| workings(redacted) == workings(&task));
-    let how = "has the value of a secret in a check, a path or its Pulsar card; name the variable instead, and list it in sandbox.env in the policy";
+    let how = "has the value of a secret in a check, a path or its Pulsar card; name the variable instead, and \
+               list it in sandbox.env in the policy";
     redacted.ok_or_else(|| Error::invalid("task", how))
 }

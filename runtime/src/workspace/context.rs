@@ -56,7 +56,8 @@ pub fn problems(root: &Path, task: &Task, limits: &ContextLimits) -> Problems {
         if tokens > limits.hard_tokens && shared <= limits.hard_tokens {
             let limit = limits.hard_tokens;
             let message = format!(
-                "the context is about {tokens} tokens (an estimate), past the hard limit of {limit}; name fewer files, or shorten the text"
+                "the context is about {tokens} tokens (an estimate), past the hard limit of {limit}; name fewer \
+                 files, or shorten the text"
             );
             problems.add(format!("{field}context"), message);
         }

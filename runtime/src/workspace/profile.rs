@@ -11,7 +11,8 @@ use crate::domain::path::RelPath;
 use crate::domain::words::Words;
 
 const MANIFESTS: Words = Words(
-    "Cargo.toml package.json pyproject.toml setup.py requirements.txt go.mod Makefile CMakeLists.txt pom.xml build.gradle Gemfile",
+    "Cargo.toml package.json pyproject.toml setup.py requirements.txt go.mod Makefile CMakeLists.txt pom.xml \
+     build.gradle Gemfile",
 );
 const MOST_MANIFESTS: usize = 50;
 

@@ -54,7 +54,8 @@ fn opinion(worker: &Worker) -> (Option<ProbedLane>, String) {
     match answer::parse(worker.answer().unwrap_or_default()) {
         Ok(Probe { fully_specified, mechanical, exact_checks, flags, facts, lane }) => {
             let findings = format!(
-                "fully specified: {fully_specified}, mechanical: {mechanical}, exact checks: {exact_checks}, flags: [{}]",
+                "fully specified: {fully_specified}, mechanical: {mechanical}, exact checks: {exact_checks}, \
+                 flags: [{}]",
                 text::list(flags, 5)
             );
             (
