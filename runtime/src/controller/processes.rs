@@ -30,7 +30,7 @@ impl Controller<'_> {
         let run = self.journal.run();
         let (id, redactor) = (run.workers.len(), self.workspace.redactor());
         let diffs: Vec<_> = if job.role == Role::Reviewer { self.versions.diffs(run).collect() } else { Vec::new() };
-        let room = launcher.context.soft_tokens.saturating_sub(text::estimated_tokens(&run.task.context));
+        let room = prompt::room_for_files(run, &job, launcher.context.soft_tokens);
         let excerpts = context::compile(&run.workspace, &prompt::files_for(run, &job), room, redactor);
         let prompt = redactor.text(&prompt::compose(run, &job, &excerpts, &diffs));
         let schema = prompt::answer_schema(run, &job);

@@ -22,6 +22,8 @@ use crate::text;
 const CHECK_OUTPUT_BYTES: usize = 4000;
 const MOST_CHECK_OUTPUTS: usize = 5;
 const DIFF_BYTES: usize = 60_000;
+/// A dispatch travels in a tool's result, which both hosts cut at about 40 kB, so it quotes less.
+const HOSTED_BYTES: usize = 12_000;
 const MOST_PATHS: usize = 100;
 
 /// A file that the task names, as the context compiler found it.
@@ -55,6 +57,12 @@ pub fn files_for<'a>(run: &'a Run, job: &Job) -> Vec<&'a String> {
     }
 }
 
+/// How many estimated tokens of those files may be quoted.
+pub fn room_for_files(run: &Run, job: &Job, soft_limit: usize) -> usize {
+    let room = soft_limit.saturating_sub(text::estimated_tokens(&run.task.context));
+    if job.runner == Runner::Exec { room } else { room.min(HOSTED_BYTES / 4) }
+}
+
 /// `diffs` are needed for a reviewer only.
 pub fn compose(run: &Run, job: &Job, excerpts: &[Excerpt], diffs: &[FileDiff]) -> String {
     let mut prompt = Prompt { run, text: format!("ROLE: {}\n", job.role) };
@@ -68,7 +76,10 @@ pub fn compose(run: &Run, job: &Job, excerpts: &[Excerpt], diffs: &[FileDiff]) -
     match job.role {
         Role::Executor | Role::Fixer => prompt.work(job),
         Role::Planner => prompt.planning(),
-        Role::Reviewer => prompt.evidence(diffs),
+        Role::Reviewer => {
+            prompt.evidence(diffs);
+            prompt.diff(diffs, if job.runner == Runner::Exec { DIFF_BYTES } else { HOSTED_BYTES });
+        }
         Role::Probe => {}
     }
     prompt.excerpts(excerpts);
@@ -232,20 +243,19 @@ impl Prompt<'_> {
                 text::list(diffs.iter().filter(is_fix).map(|diff| &diff.path), MOST_PATHS),
             );
         }
-        self.diff(diffs);
     }
 
-    fn diff(&mut self, diffs: &[FileDiff]) {
+    fn diff(&mut self, diffs: &[FileDiff], room: usize) {
         // The reviewer cannot read what a test has lost anywhere else, so those files come first.
         let (weakened, others): (Vec<_>, Vec<_>) =
             diffs.iter().partition(|diff| self.run.inspection.weakened.binary_search(&diff.path).is_ok());
         let mut patches = String::new();
         for diff in weakened.into_iter().chain(others) {
-            if patches.len() > DIFF_BYTES {
+            if patches.len() > room {
                 patches += "[… the rest is left out; read those files …]\n";
                 break;
             }
-            patches += &text::abridge(&diff.patch(), DIFF_BYTES / diffs.len().min(4));
+            patches += &text::abridge(&diff.patch(), room / diffs.len().min(4));
         }
         self.section(
             "DIFF FROM THE START OF THE RUN",

@@ -103,8 +103,8 @@ pub fn review_fail(issue: &str) -> Step {
 /// A passing review, after `edit` has had its way with it.
 pub fn review(edit: impl Fn(&mut Value) + Send + Sync + 'static) -> Step {
     react(move |request| {
-        // A sub-agent has no output schema, so its commander ends the prompt with one.
-        let in_prompt = || serde_json::from_str(request.prompt.lines().last()?).ok();
+        // A sub-agent has no output schema, so its prompt states one.
+        let in_prompt = || serde_json::from_str(request.prompt.split_once("ANSWER SCHEMA\n")?.1.lines().next()?).ok();
         let schema = request.schema().cloned().or_else(in_prompt);
         let mut review = passing_review(&schema.expect("a reviewer is given a schema"));
         edit(&mut review);

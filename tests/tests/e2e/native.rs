@@ -21,7 +21,7 @@ fn follow_dispatch() -> Step {
             "fork_turns": "none",
             "model": dispatch["model"],
             "reasoning_effort": dispatch["effort"],
-            "message": format!("{prompt}\n{}", dispatch["schema"]),
+            "message": prompt,
         });
         let await_it = move |spawned: &Request| {
             [submit_when_done(result.clone(), spawned.tool_json()["task_name"].as_str().unwrap().to_owned())]
@@ -141,4 +141,20 @@ fn the_hosts_agents_meet_the_same_scope_and_review_gate() {
     let again = submit(&mut host, &reviewing, "c", pass.clone(), json!({}));
     assert!(again["dispatch"]["prompt"].as_str().unwrap().contains("-41\n+42\n+by the reviewer"), "{again}");
     assert_eq!(submit(&mut host, &again, "d", pass, json!({}))["question"]["options"], json!(["keep", "restore"]));
+}
+
+#[test]
+fn a_dispatch_fits_a_hosts_result_however_large_the_files() {
+    let lab = answer::lab();
+    let mut host = lab.mcp(Sandbox::WorkspaceWrite);
+    let long = "a line of text\n".repeat(10_000);
+    lab.project.write("long.txt", &long);
+
+    let writing = host.call("run", answer::task_with(json!({"backend": "native", "files": ["long.txt"]})));
+    lab.project.write("answer.txt", format!("42\n{long}"));
+    let reviewing = submit(&mut host, &writing, "a", json!({"outcome": "DONE", "changed_files": []}), json!({}));
+
+    for result in [writing, reviewing] {
+        assert!(result["status"] == "DISPATCH" && result.to_string().len() < 40_000);
+    }
 }
