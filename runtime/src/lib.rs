@@ -9,6 +9,7 @@ pub mod domain;
 pub mod env;
 pub mod error;
 pub mod mcp;
+mod orphans;
 pub mod policy;
 pub mod process;
 pub mod service;

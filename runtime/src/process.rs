@@ -13,6 +13,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::cancel::Cancel;
 use crate::env::Env;
+use crate::orphans::Custody;
 
 /// How long a stopped child has between SIGTERM and SIGKILL, and how long its pipes may outlast it.
 const GRACE: Duration = Duration::from_millis(500);
@@ -53,6 +54,7 @@ pub fn supervise(
     watch: &Watch<'_>,
     mut read: impl FnMut(Stream, &[u8]) -> bool,
 ) -> io::Result<End> {
+    let _custody = Custody::begin();
     let group = Group::new()?;
     let (sender, messages) = crossbeam_channel::bounded(8);
     let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());

@@ -17,6 +17,7 @@ use crate::domain::settings::{Access, Settings};
 use crate::domain::worker::Failure;
 use crate::env::Env;
 use crate::error::{Error, Result};
+use crate::orphans;
 use crate::policy::{ContextLimits, Policy};
 use crate::process::{self, End};
 use crate::store::pulsar;
@@ -61,6 +62,7 @@ impl Launcher {
         dirs: &Dirs,
         env: &Env,
     ) -> Result<Self> {
+        orphans::adopt();
         let named = settings.overrides.codex.as_deref().or(caller.codex.as_deref().filter(|path| path.is_file()));
         let codex = Codex::locate(named, &process::out_of_reach(env, workspace))?;
         let cache = dirs.cache.join(Digest::of(workspace.as_os_str().as_encoded_bytes()).prefix());

@@ -1,5 +1,7 @@
 //! However a run is stopped, and whatever it was doing, nothing of it lives on.
 
+use std::sync::Arc;
+
 use soluna_tests::prelude::*;
 
 use crate::answer::{self, fix};
@@ -43,11 +45,14 @@ cases! { expect_a_clean_stop:
 }
 
 fn expect_a_clean_stop(during: During, by: By) {
+    // Under nohup a child would inherit an ignored SIGHUP. It does not inherit a handler.
+    signal_hook::flag::register_conditional_default(signal_hook::consts::SIGHUP, Arc::new(true.into())).unwrap();
     let lab = answer::lab();
     let check = if during == During::Check { "./stubborn.sh; grep 42 answer.txt" } else { "grep 42 answer.txt" };
     lab.project.script("stubborn.sh", STUBBORN).script("check.sh", check).commit();
-    // Without a sandbox, nothing can follow a process into another session.
-    let command = if during == During::UnsandboxedWorker { "./stubborn.sh env" } else { "./stubborn.sh" };
+    // With neither a sandbox nor a controller, nothing can follow a process into another session.
+    let was_killed = matches!(by, By::Signal(Signal::KILL));
+    let command = if during == During::UnsandboxedWorker && was_killed { "./stubborn.sh env" } else { "./stubborn.sh" };
     lab.model.on(Executor, [shell(command)].into_iter().chain(fix())).on(Reviewer, [review_pass()]);
     let (task, before) = (answer::task_with(json!({"mode": "cycle"})), lab.project.tree());
     let wait_for_grandchildren =
@@ -72,7 +77,6 @@ fn expect_a_clean_stop(during: During, by: By) {
             By::Signal(signal) => run.signal(signal),
             _ => drop(lab.soluna(&["cancel"]).outcome().expect(0)),
         }
-        let was_killed = matches!(by, By::Signal(Signal::KILL));
         run.wait().expect(if was_killed { 137 } else { 130 });
         lab.expect_no_processes();
         if was_killed {
