@@ -147,7 +147,7 @@ impl Run {
         if job.can_write() {
             self.window.writers = true;
             self.window.narrow_fences(&briefing.fences);
-            self.checking.iter().for_each(|&check| self.checks[check].noisy = true);
+            self.disturb_checks();
         }
         if job.role.is_writer() {
             self.has_written = true;
@@ -246,9 +246,14 @@ impl Run {
     fn start_check(&mut self, check: Check, purpose: Purpose, fences: &[RelPath], at: Timestamp) {
         self.window.checks = true;
         self.window.narrow_fences(fences);
+        let noisy = self.is_being_written();
+        self.disturb_checks();
         self.checking.insert(self.checks.len());
-        let noisy = self.has_running_writer();
         self.checks.push(CheckRun { check, purpose, started: at, ended: None, tree: self.tree, noisy, result: None });
+    }
+
+    fn disturb_checks(&mut self) {
+        self.checking.iter().for_each(|&check| self.checks[check].noisy = true);
     }
 
     fn end_check(&mut self, id: CheckId, result: CheckResult, at: Timestamp) {

@@ -131,7 +131,7 @@ pub struct CheckRun {
     pub ended: Option<Timestamp>,
     /// The tree that it started on.
     pub tree: Digest,
-    /// A worker was writing meanwhile.
+    /// A worker or another check could write meanwhile.
     pub noisy: bool,
     pub result: Option<CheckResult>,
 }

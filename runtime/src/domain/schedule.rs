@@ -28,7 +28,7 @@ enum Need<'a> {
     Nothing(PacketStatus),
     Writer(Role),
     Check(&'a Check),
-    /// It failed while another worker was writing, which proves nothing.
+    /// It failed beside a writer or another check, which proves nothing.
     QuietCheck(&'a Check),
     Help(&'a CheckRun),
 }
@@ -41,20 +41,20 @@ impl Run {
         }
         let plan = self.plan.as_ref()?;
         let slots = if self.task.backend == Backend::Native { 1 } else { self.settings.limits.max_workers };
-        if self.running.len() + self.checking.len() >= slots {
+        if self.running.len() + self.checking.len() >= slots || self.is_repeating_a_check() {
             return None;
         }
         let needs = self.needs(plan);
         let in_order = || plan.order.iter().map(|&index| (&plan.packets[index].id, &needs[index]));
         let check = in_order().find_map(|(id, need)| match need {
             Need::Check(check) => Some((id, check)),
-            Need::QuietCheck(check) if !self.has_running_writer() => Some((id, check)),
+            Need::QuietCheck(check) if !self.is_being_written() => Some((id, check)),
             _ => None,
         });
         if let Some((id, &check)) = check {
             return Some(Step::Check(check.clone(), Purpose::Packet(id.clone())));
         }
-        if !self.needs_quiet(&needs)
+        if !needs.iter().any(|need| matches!(need, Need::QuietCheck(_)))
             && let Some((id, &Need::Writer(role))) = in_order().find(|(_, need)| matches!(need, Need::Writer(_)))
         {
             return Some(Step::Work(self.job(role, Some(id))));
@@ -93,15 +93,14 @@ impl Run {
         self.plan.iter().flat_map(|plan| self.needs(plan)).any(|need| matches!(need, Need::Writer(_)))
     }
 
-    /// Whether no writer may start, so that a check can be repeated on a quiet tree.
-    fn needs_quiet(&self, needs: &[Need<'_>]) -> bool {
-        let is_repeat = |id: &usize| match &self.checks[*id] {
+    /// Whether a check has the tree to itself, so that its failure counts.
+    fn is_repeating_a_check(&self) -> bool {
+        self.checking.iter().any(|&id| match &self.checks[id] {
             CheckRun { check, purpose: Purpose::Packet(packet), .. } => {
                 self.progress(Some(packet)).checks.contains_key(&check.key())
             }
             _ => false,
-        };
-        needs.iter().any(|need| matches!(need, Need::QuietCheck(_))) || self.checking.iter().any(is_repeat)
+        })
     }
 
     fn leave_implementing(&self, plan: &Plan, needs: &[Need<'_>]) -> Step {

@@ -142,6 +142,28 @@ fn a_check_that_failed_beside_a_writer_costs_no_repair_until_it_fails_on_a_quiet
 }
 
 #[test]
+fn checks_that_get_in_each_others_way_cost_no_repair() {
+    let lab = lab();
+    // Once its part is written, each check holds a lock until the other has run into it.
+    let script = "test -e $1/part || exit 1; cd $TMPDIR; mkdir lock || { touch clashed; exit 1; }; \
+                  until test -e clashed; do sleep 0.05; done; rmdir lock";
+    lab.project.script("build.sh", script).commit();
+    let packets = ["a", "b"]
+        .map(|id| json!({"id": id, "objective": "Write", "owns": [id], "checks": [{"argv": ["./build.sh", id]}]}));
+    let gate = Gate::new();
+    for id in ["a", "b"] {
+        lab.model.on_packet(Executor, id, after(&gate, part(id, "good")));
+    }
+
+    let running = lab.run_command(&task_of(&packets)).start();
+    gate.wait_for(2);
+    gate.open();
+
+    running.wait().expect(0);
+    assert_eq!(lab.model.roles(), [Executor, Executor, Reviewer]);
+}
+
+#[test]
 fn a_failed_packet_stops_only_its_dependants() {
     let lab = lab();
     lab.model.on_packet(Executor, "a", part("a", "bad")).on_packet(Fixer, "a", [done(&[])]).on_packet(
