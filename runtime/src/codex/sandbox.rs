@@ -164,9 +164,15 @@ impl Codex {
         timeout: Duration,
         cancel: &Cancel,
     ) -> io::Result<(End, String)> {
+        let mut command = self.sandboxed(profile, cwd);
+        command.arg("/usr/bin/env");
+        if profile.network == Network::Loopback {
+            // Codex sets this last. It slows the start of every Node, and makes a refused request look like a 403.
+            command.args(["-u", "NODE_USE_ENV_PROXY"]);
+        }
         let mut output = HeadAndTail::default();
         let watch = Watch { timeout, silence: timeout * 2, cancel };
-        let end = process::supervise(self.sandboxed(profile, cwd).args(argv), String::new(), &watch, |_, bytes| {
+        let end = process::supervise(command.arg("--").args(argv), String::new(), &watch, |_, bytes| {
             output.push(bytes);
             true
         })?;

@@ -202,7 +202,7 @@ impl Launcher {
             End::Exited(code) => match Failure::of_sandbox(&output).filter(|_| code != 0) {
                 Some(failure) => return Err(Error::Transport(failure.advice())),
                 None => {
-                    let mut result = CheckResult::of_exit(code, output, self.has_network());
+                    let mut result = CheckResult::of_exit(&check.argv[0], code, output, self.has_network());
                     // A worker can mend a script of the repository that will not start.
                     result.obstacle.take_if(|_| result.status == CheckStatus::Missing && check.argv[0].contains('/'));
                     result

@@ -80,9 +80,12 @@ impl Check {
             Some("contains a NUL character".into())
         } else if let Some(syntax) = self.argv.iter().find(|word| SHELL_SYNTAX.has(word)) {
             Some(format!("has `{syntax}`; {no_shell}, or make it several checks"))
+        } else if program.contains('=') {
+            // `env`, which starts it, would take it for a variable too.
+            Some(format!("starts with `{program}`, which sets a variable; {no_shell}"))
         } else if programs.contains(program) || PROGRAMS.has(unversioned(program)) || self.script().is_some() {
             None
-        } else if SHELLS.has(program) || program.contains('=') {
+        } else if SHELLS.has(program) {
             Some(format!("needs a shell; {no_shell}"))
         } else if program.contains(' ') {
             Some(format!("starts with `{program}`; give each word as an item of its own"))
@@ -181,8 +184,8 @@ impl CheckResult {
         Self { status, exit_code: None, output: output.into(), obstacle: None }
     }
 
-    /// Reads the ending of a check that exited by itself.
-    pub fn of_exit(code: i32, output: String, has_network: bool) -> Self {
+    /// Reads the ending of a check that exited by itself, or whose `program` could not be started by `env`.
+    pub fn of_exit(program: &str, code: i32, output: String, has_network: bool) -> Self {
         let find = |phrases: &[&str]| {
             let mentions = |line: &&str| {
                 let line = line.to_lowercase();
@@ -190,9 +193,11 @@ impl CheckResult {
             };
             output.lines().find(mentions).map(|line| line.trim().to_owned())
         };
+        let complaint =
+            output.lines().next().and_then(|line| line.trim_start_matches("/usr/bin/").strip_prefix("env: "));
         let (status, obstacle) = if code == 0 {
             (CheckStatus::Passed, None)
-        } else if let Some(line) = find(&["failed to execvp"]) {
+        } else if let Some(line) = complaint.filter(|line| matches!(code, 126 | 127) && line.contains(program)) {
             (CheckStatus::Missing, Some(format!("its program cannot start ({line}); install it or put it on PATH")))
         } else if let Some(line) = find(&NO_NETWORK).filter(|_| !has_network) {
             (CheckStatus::Denied, Some(format!("the sandbox has no network ({line}); to allow it, {NETWORK_SETTING}")))
@@ -230,6 +235,7 @@ mod tests {
             ("curl x", false),
             ("make && make test", false),
             ("A=1 make", false),
+            ("./a=b.sh", false),
         ] {
             let problem = Check::new(line.split(' ')).argv_problem(&["extra".into()]);
             assert_eq!(problem.is_none(), allowed, "{line}: {problem:?}");
@@ -246,8 +252,10 @@ mod tests {
 
     #[test]
     fn a_missing_program_is_not_a_failing_test() {
-        let status = |output: &str| CheckResult::of_exit(101, output.into(), false).status;
-        assert_eq!(status("Failed to execvp cargo: No such file"), CheckStatus::Missing);
+        let status = |output: &str| CheckResult::of_exit("cargo", 127, output.into(), false).status;
+        assert_eq!(status("/usr/bin/env: ‘cargo’: No such file or directory"), CheckStatus::Missing);
+        assert_eq!(status("env: cargo: No such file or directory"), CheckStatus::Missing);
+        assert_eq!(status("env: python: No such file or directory"), CheckStatus::Failed);
         assert_eq!(status("curl: (56) CONNECT tunnel failed, response 403"), CheckStatus::Denied);
         assert_eq!(status("test result: FAILED"), CheckStatus::Failed);
     }

@@ -183,6 +183,7 @@ cases! { expect_blocked_by_the_sandbox:
     python_over_https: "python3 -c 'import urllib.request as web; web.urlopen(\"https://packages.invalid\")'", "network = true";
     python_socket: "python3 -c 'import socket; socket.create_connection((\"db.invalid\", 5432))'", "network = true";
     node_fetch: "node -e 'fetch(\"https://packages.invalid\")'", "network = true";
+    node_plain_http: "node -e 'http.get(\"http://packages.invalid\", () => process.exit(1))'", "network = true";
     git_fetch: "git ls-remote https://packages.invalid/x", "network = true";
     write_to_the_home: "mkdir ~/.tool", "`writable`";
 }
