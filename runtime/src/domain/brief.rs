@@ -11,15 +11,13 @@ use crate::text;
 
 impl Outcome {
     pub fn brief(&self) -> Value {
-        // A commander's own shell is sandboxed, so it must use the tool and not the command.
-        let next = self.next.as_ref().map(|next| next.replacen("soluna ", "Call the tool: ", 1));
         let mut brief = json!({
             "status": self.status,
             "proof": self.proof,
             "run_id": self.run_id,
             "question": self.question,
             "error": self.error.as_deref().map(|error| text::abridge(error, 6000)),
-            "next": next,
+            "next": self.next.as_deref().map(for_a_commander),
             "dispatch": self.dispatch,
         });
         if let Some(details) = self.details.as_ref().filter(|_| self.dispatch.is_none()) {
@@ -50,6 +48,16 @@ impl Outcome {
             fields.retain(|_, value| !value.is_null() && *value != json!("") && *value != json!([]));
         }
         brief
+    }
+}
+
+/// A commander's own shell is sandboxed, so it must use the tool and not the command. Resuming spends the
+/// user's money, perhaps after they have cancelled or set a budget, so it is theirs to decide.
+fn for_a_commander(next: &str) -> String {
+    match next.strip_prefix("soluna ") {
+        Some(call) if call.starts_with("resume") => format!("Ask the user; only on their word, call the tool: {call}"),
+        Some(call) => format!("Call the tool: {call}"),
+        None => next.into(),
     }
 }
 
