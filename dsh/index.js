@@ -73,7 +73,6 @@ function callerOf(ctx, { agent }) {
     workspace: policy?.workspaceRoot ?? agent?.session.header.cwd ?? process.cwd(),
     sandbox: policy?.mode ?? 'read-only',
     plan_mode: planMode?.get(agent).active ?? false,
-    model: null,
   }
 }
 

@@ -46,7 +46,6 @@ fn a_call_carries_its_arguments_and_the_callers_limits() {
             "workspace": lab.project.root,
             "sandbox": sandbox.name(),
             "plan_mode": false,
-            "model": null,
         });
         assert_eq!(request, json!({"arguments": {"text": "两行\nof text"}, "caller": caller}));
     }
