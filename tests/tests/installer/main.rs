@@ -9,4 +9,5 @@ mod random;
 mod refusals;
 mod releases;
 mod skill;
+mod stored;
 mod support;
