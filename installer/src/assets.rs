@@ -54,6 +54,7 @@ pub fn marketplace(site: &Site, forwarded: &BTreeSet<String>) -> Result<Tree> {
         let server = &mut servers["mcpServers"]["soluna"];
         server["command"] = json!(site.runtime());
         server["env"] = json!(site.pins());
+        server["env"][soluna::codex::FORWARDED] = json!(Vec::from_iter(forwarded.iter().cloned()).join(" "));
         server["env_vars"] = json!(forwarded);
     })?;
     Ok(tree)

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use soluna::text::list;
 
 use crate::plan::{Plan, Step};
-use crate::receipt::Receipt;
+use crate::receipt::{self, Receipt};
 use crate::site::Site;
 use crate::{assets, child, disk, files, programs, ui};
 
@@ -20,12 +20,11 @@ pub const PACKAGE: &str = "soluna-dsh";
 const TEMPLATES: [&str; 2] = ["headless", "web"];
 const OLDEST_NODE: u64 = 22;
 
-/// `DSH_HOME`, read as dsh reads it.
-pub fn home(site: &Site) -> Result<PathBuf> {
+/// `DSH_HOME`, read as dsh reads it, by the name that `receipt` has for it.
+pub fn home(site: &Site, receipt: &Receipt) -> Result<PathBuf> {
     let given = Path::new(site.env.get("DSH_HOME").unwrap_or("~/.dsh"));
-    Ok(std::path::absolute(
-        given.strip_prefix("~").map_or_else(|_| given.to_owned(), |rest| site.dirs.home.join(rest)),
-    )?)
+    let home = given.strip_prefix("~").map_or_else(|_| given.to_owned(), |rest| site.dirs.home.join(rest));
+    Ok(receipt::name_of(&receipt.dsh, std::path::absolute(home)?))
 }
 
 /// The profiles to offer: those that exist, or else the ones that dsh would create.
@@ -59,7 +58,7 @@ pub fn check_tools(site: &Site) -> Result<()> {
 
 /// Writes the bundle, and adds it to the `chosen` profiles of the current home.
 pub fn install(plan: &mut Plan, chosen: &[String]) -> Result<()> {
-    let (site, home) = (plan.site, home(plan.site)?);
+    let (site, home) = (plan.site, home(plan.site, &plan.before)?);
     files::install(plan, &site.bundle(), assets::bundle(site)?)?;
     // Forget the profiles that the user has deleted or taken the bundle out of.
     for (home, names) in &mut plan.after.dsh {
@@ -77,9 +76,10 @@ pub fn install(plan: &mut Plan, chosen: &[String]) -> Result<()> {
             );
         }
         plan.after.dsh.entry(home.clone()).or_default().insert(name.clone());
-        if !standing.is_active() {
+        // The link is relative, so moving the home breaks it.
+        if !standing.is_active() || !profile.has_link() {
             plan.will_create(&profile.directory);
-            plan.push(Addition { existed: profile.directory.exists(), profile });
+            plan.push(Addition { existed: profile.exists(), profile });
         }
     }
     Ok(())
@@ -89,12 +89,11 @@ pub fn install(plan: &mut Plan, chosen: &[String]) -> Result<()> {
 pub fn uninstall(plan: &mut Plan, only: &[String]) -> Result<()> {
     let site = plan.site;
     let mut homes: BTreeSet<_> = std::mem::take(&mut plan.after.dsh).into_keys().collect();
-    let current = home(site)?;
+    let current = home(site, &plan.before)?;
     let known = existing_profiles(&current)?;
     if let Some(name) = only.iter().find(|name| !known.contains(*name)) {
         bail!("DSH has no profile `{name}`. It has: {}", list(&known, 20));
     }
-    homes.retain(|home| !disk::same_file(home, &current));
     homes.insert(current.clone());
     // Every profile and not only the recorded ones: the user may have added or copied the link.
     for home in homes {
@@ -171,6 +170,10 @@ impl Profile {
         }
     }
 
+    pub fn exists(&self) -> bool {
+        self.directory.exists()
+    }
+
     pub fn standing(&self) -> Result<Standing> {
         #[derive(Deserialize)]
         struct Manifest {
@@ -202,10 +205,8 @@ impl Profile {
         let rows: Vec<serde_yaml::Value> =
             serde_yaml::from_str(&dump).context("cannot read the output of `dsh --dump-config`")?;
         let row = rows.iter().find(|row| row["name"] == PACKAGE);
-        Ok(
-            row.with_context(|| format!("`dsh --profile {} --dump-config` does not show `{PACKAGE}`", self.name))?["disabled"]
-                != true,
-        )
+        let absent = || format!("`dsh --profile {} --dump-config` does not show `{PACKAGE}`", self.name);
+        Ok(row.with_context(absent)?["disabled"] != true)
     }
 
     fn add(&self) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Plans the files that Soluna owns, sparing those that the user has changed.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -31,7 +32,9 @@ fn claim(plan: &mut Plan, path: &PathBuf, wanted: Node) -> Result<Node> {
     let (found, fingerprint) = read(plan, path)?;
     let wish = (&wanted.fingerprint(), Claim::Name);
     match (ledger::claim(&mut plan.after.files, path, fingerprint.as_ref(), wish, Deleted::Restore), found) {
-        (Decision::Taken, _) => bail!("{} exists and is not Soluna's. Move it away and try again", path.display()),
+        (Decision::Taken, _) => {
+            bail!("{} exists, and no receipt says that Soluna wrote it. Move it away and try again", path.display())
+        }
         (Decision::Keep, Some(edited)) => {
             plan.note(format!(
                 "Kept {}: you changed it. To get this release's, delete it and install again.",
@@ -90,6 +93,9 @@ impl UserFile {
         // By its mode and not by trying, since neither a rename nor root is stopped by that.
         if text != self.text && self.mode & 0o200 == 0 {
             bail!("{} is read-only. Make it writable (`chmod u+w`) and try again", self.path.display());
+        }
+        if text != self.text && self.path.metadata().is_ok_and(|file| file.nlink() > 1) {
+            plan.note(format!("{} is replaced whole, so its other hard links keep the old text.", self.path.display()));
         }
         let [before, after] = [self.text, text].map(|text| text.map(|text| Node::file(text, self.mode)));
         plan.change_file(&self.path, before, after);

@@ -4,7 +4,6 @@ use anyhow::{Context, Result, bail, ensure};
 use soluna::codex::Codex;
 use soluna::text::list;
 
-use crate::cli::{self, Hosts, Install};
 use crate::codex;
 use crate::disk::{self, Node};
 use crate::plan::Plan;
@@ -13,6 +12,7 @@ use crate::receipt::{Extras, Receipt};
 use crate::site::Site;
 use crate::ui::Questions;
 use crate::{VERSION, dsh, files, policy};
+use soluna::setup::{self, Hosts, Install};
 
 /// What the user asked for. A refresh asks for nothing new.
 #[derive(Default)]
@@ -29,7 +29,7 @@ pub fn run(site: &Site, options: &Install) -> Result<()> {
     let mut plan = Plan::new(site)?;
     check_version(&plan.before, options)?;
     let named = options.hosts.named(&options.profiles);
-    let choices = if options.refresh { Choices::default() } else { choose(&mut plan, &codex, options, named)? };
+    let choices = if options.refresh { Choices::default() } else { choose(&mut plan, options, named)? };
 
     install_programs(&mut plan, &Programs::find()?)?;
     let sol = policy::install(&mut plan, &codex.catalog()?)?;
@@ -70,7 +70,7 @@ fn check_version(receipt: &Receipt, options: &Install) -> Result<()> {
     }
 }
 
-fn choose(plan: &mut Plan, codex: &Codex, options: &Install, named: Option<Hosts>) -> Result<Choices> {
+fn choose(plan: &mut Plan, options: &Install, named: Option<Hosts>) -> Result<Choices> {
     let site = plan.site;
     let questions = Questions::new(options.care.yes);
     let hosts = match named {
@@ -89,7 +89,7 @@ fn choose(plan: &mut Plan, codex: &Codex, options: &Install, named: Option<Hosts
         } else {
             tools.context("DSH was found but cannot be used (pass --codex to leave it out)")?
         }
-        let home = dsh::home(site)?;
+        let home = dsh::home(site, &plan.before)?;
         choices.profiles = match dsh::recorded_profiles(&plan.before, &home)? {
             _ if !options.profiles.is_empty() => options.profiles.clone(),
             Some(recorded) if named.is_none() => recorded,
@@ -97,19 +97,19 @@ fn choose(plan: &mut Plan, codex: &Codex, options: &Install, named: Option<Hosts
         };
     }
     if hosts.codex {
-        let last = codex::recall(plan, codex)?;
+        let last = codex::recall(plan)?;
         let decide = |flag: Option<bool>, earlier: Option<bool>, question| {
             flag.or(earlier).map_or_else(|| questions.confirm(question, false), Ok)
         };
         let extras = Extras {
-            roles: cli::either(options.roles, options.no_roles).unwrap_or(last.is_none_or(|last| last.roles)),
+            roles: setup::either(options.roles, options.no_roles).unwrap_or(last.is_none_or(|last| last.roles)),
             commander: decide(
-                cli::either(options.commander, options.no_commander),
+                setup::either(options.commander, options.no_commander),
                 last.map(|last| last.commander),
                 "Make Sol the default model in Codex?",
             )?,
             hooks: decide(
-                cli::either(options.hooks, options.no_hooks),
+                setup::either(options.hooks, options.no_hooks),
                 last.map(|last| last.hooks),
                 "Add a hook that tells a new session about an unfinished run?",
             )?,

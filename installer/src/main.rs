@@ -4,7 +4,6 @@
 
 mod assets;
 mod child;
-mod cli;
 mod codex;
 mod disk;
 mod doctor;
@@ -23,18 +22,41 @@ mod toml_text;
 mod ui;
 mod uninstall;
 mod update;
+mod user_data;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{Parser, Subcommand};
 use semver::Version;
+use soluna::setup::Setup;
 
-use crate::cli::{Cli, Command};
 use crate::programs::Programs;
 use crate::site::Site;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Installs Soluna into Codex and DeepSeek Harness (DSH).
+#[derive(Parser)]
+#[command(version, after_help = "Example:\n  soluna-installer install")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Setup(Setup),
+    /// Build the release zip and its checksum
+    #[command(after_help = "Example:\n  cargo run --release -- package")]
+    Package {
+        /// The directory to put them in
+        #[arg(long, value_name = "DIR", default_value = "target/dist")]
+        output: PathBuf,
+    },
+}
 
 fn main() -> ExitCode {
     run(Cli::parse().command).unwrap_or_else(|error| {
@@ -46,11 +68,13 @@ fn main() -> ExitCode {
 fn run(command: Command) -> Result<ExitCode> {
     let site = Site::current()?;
     match command {
-        Command::Install(options) if options.source.from.is_some() => return update::install_release(&options),
-        Command::Install(options) => install::run(&site, &options)?,
-        Command::Uninstall(options) => uninstall::run(&site, &options)?,
-        Command::Update(options) => return update::run(&site, &options),
-        Command::Doctor(options) => return doctor::run(&site, &options),
+        Command::Setup(Setup::Install(options)) if options.source.from.is_some() => {
+            return update::install_release(&options);
+        }
+        Command::Setup(Setup::Install(options)) => install::run(&site, &options)?,
+        Command::Setup(Setup::Uninstall(options)) => uninstall::run(&site, &options)?,
+        Command::Setup(Setup::Update(options)) => return update::run(&site, &options),
+        Command::Setup(Setup::Doctor(options)) => return doctor::run(&site, &options),
         Command::Package { output } => {
             for path in release::package(&Programs::find()?, &output)? {
                 ui::headline(&path.to_string_lossy());

@@ -31,6 +31,20 @@ impl Place {
         Self { element: Some(text.to_owned()), ..self }
     }
 
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    pub fn is_below(&self, top_table: &str) -> bool {
+        self.tables.first().is_some_and(|table| table == top_table)
+    }
+
+    /// Whether its table holds any other key.
+    pub fn has_neighbours(&self, document: &DocumentMut) -> bool {
+        let table = self.holder(document).and_then(Item::as_table_like);
+        table.is_some_and(|table| table.iter().any(|(key, _)| key != self.key))
+    }
+
     /// The table that holds this place, unless that is a top-level one, which everybody shares.
     pub fn own_table(&self) -> Option<Self> {
         let (key, tables) = self.tables.split_last().filter(|(_, tables)| !tables.is_empty())?;
@@ -52,8 +66,11 @@ impl Place {
     }
 
     fn whole_value(&self, document: &DocumentMut) -> Option<Value> {
-        let table = self.tables.iter().try_fold(document.as_item(), |table, name| table.get(name))?;
-        table.get(&self.key)?.clone().into_value().ok()
+        self.holder(document)?.get(&self.key)?.clone().into_value().ok()
+    }
+
+    fn holder<'a>(&self, document: &'a DocumentMut) -> Option<&'a Item> {
+        self.tables.iter().try_fold(document.as_item(), |table, name| table.get(name))
     }
 
     /// Fails rather than overwrite a value that stands where a table or an array is needed.

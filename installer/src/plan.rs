@@ -93,7 +93,8 @@ impl<'a> Plan<'a> {
                 return Err(match self.undo_through(index) {
                     Ok(()) => anyhow!("{error:#}\nNothing was changed."),
                     Err(second) => anyhow!(
-                        "{error:#}\nUndoing the change failed too: {second:#}\nMend the cause, then run `soluna install` or `soluna uninstall`."
+                        "{error:#}\nUndoing the change failed too: {second:#}\n\
+                         Mend the cause, then run `soluna install` or `soluna uninstall`."
                     ),
                 });
             }

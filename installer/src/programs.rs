@@ -7,12 +7,12 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use semver::Version;
 use serde::Deserialize;
+pub use soluna::setup::INSTALLER;
 use tempfile::TempDir;
 
 use crate::{VERSION, child, ui};
 
 pub const RUNTIME: &str = "soluna";
-pub const INSTALLER: &str = "soluna-installer";
 /// A release's runtime, kept beside its installer while the one named [`RUNTIME`] is still the last release's.
 pub const SPARE_RUNTIME: &str = "soluna.next";
 

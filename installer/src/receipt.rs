@@ -57,6 +57,11 @@ struct Versioned<T> {
     content: T,
 }
 
+/// The name under which `homes` has `home`, or will. A symlink gives one home several.
+pub fn name_of<T>(homes: &BTreeMap<PathBuf, T>, home: PathBuf) -> PathBuf {
+    homes.keys().find(|known| disk::same_file(known, &home)).cloned().unwrap_or(home)
+}
+
 impl Receipt {
     /// The receipt at `path`; an empty one if nothing is installed.
     pub fn load(path: &Path) -> Result<Self> {

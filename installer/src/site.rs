@@ -5,14 +5,18 @@ use std::fs::TryLockError;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use soluna::codex::VARIABLE as CODEX_VARIABLE;
 use soluna::dirs::Dirs;
 use soluna::env::Env;
+use soluna::policy::Policy;
 
 use crate::programs::RUNTIME;
 use crate::receipt::Receipt;
 use crate::{disk, ui};
 
-const CODEX_VARIABLE: &str = "SOLUNA_CODEX";
+const RECEIPT: &str = "receipt.json";
+const PROGRAMS: &str = "bin";
+const DATA_VARIABLE: &str = "SOLUNA_DATA_DIR";
 
 /// The variables that the hosts give the runtime, so that it does not depend on the shell that started them.
 pub type Pins = BTreeMap<String, PathBuf>;
@@ -25,7 +29,16 @@ pub struct Site {
 
 impl Site {
     pub fn current() -> Result<Self> {
-        let env = Env::current();
+        let mut env = Env::current();
+        // An installed installer looks after its own installation, whatever data directory this shell has.
+        let program = fs_err::canonicalize(std::env::current_exe()?)?;
+        if let Some(data) = program.ancestors().nth(2).filter(|data| data.join(RECEIPT).is_file())
+            && program.starts_with(data.join(PROGRAMS))
+            && env.path(DATA_VARIABLE).is_none()
+            && !disk::same_file(data, &Dirs::from_env(&env)?.data)
+        {
+            env.set(DATA_VARIABLE, data.to_string_lossy());
+        }
         let dirs = Dirs::from_env(&env)?;
         ensure!(
             dirs.home.to_str().is_some(),
@@ -72,12 +85,17 @@ impl Site {
         Ok(home)
     }
 
+    /// The policy, or the defaults while it is broken, which is reported elsewhere.
+    pub fn policy(&self) -> Policy {
+        Policy::load(&self.dirs.policy_file()).unwrap_or_default()
+    }
+
     pub fn receipt(&self) -> PathBuf {
-        self.dirs.data.join("receipt.json")
+        self.dirs.data.join(RECEIPT)
     }
 
     pub fn programs(&self) -> PathBuf {
-        self.dirs.data.join("bin")
+        self.dirs.data.join(PROGRAMS)
     }
 
     pub fn runtime(&self) -> PathBuf {

@@ -1,23 +1,27 @@
 //! `uninstall`: plans the way back, hosts first and files last.
 
-use std::path::PathBuf;
-
 use anyhow::{Result, bail, ensure};
 use soluna::domain::state::Status;
 use soluna::store::{Store, Summary};
 
-use crate::cli::{Hosts, Uninstall};
 use crate::disk::Node;
-use crate::plan::{Plan, Step};
+use crate::plan::Plan;
 use crate::programs::SPARE_RUNTIME;
 use crate::receipt::Receipt;
 use crate::site::Site;
 use crate::ui::Questions;
-use crate::{codex, disk, dsh, files};
+use crate::user_data::UserData;
+use crate::{codex, dsh, files};
+use soluna::setup::{Hosts, Uninstall};
 
 pub fn run(site: &Site, options: &Uninstall) -> Result<()> {
     let _lock = site.lock()?;
     let site = &site.as_installed(&Receipt::load(&site.receipt())?)?;
+    ensure!(
+        site.receipt().exists() || !site.runtime().exists(),
+        "{} is lost, so Soluna cannot tell what is its own. Run `soluna install` to make a new one, then uninstall",
+        site.receipt().display()
+    );
     if options.purge {
         refuse_during_a_run(site)?;
     }
@@ -42,22 +46,21 @@ pub fn run(site: &Site, options: &Uninstall) -> Result<()> {
     );
 
     let outcome = match (plan.step_count(), is_complete) {
-        (0, true) if options.purge => "Soluna is not installed, and has no data here now.",
         (0, true) => "Soluna is not installed.",
         (0, false) => "Soluna is not installed there.",
         (_, true) => "Uninstalled Soluna.",
         (_, false) => "Removed Soluna from there. It stays installed elsewhere.",
     };
-    let doomed = if is_complete { settle_user_data(&mut plan, options.purge)? } else { None };
-    if plan.step_count() > 0 && !options.care.dry_run {
-        let and_delete = doomed.as_ref().map(|data| format!(", and delete {data} for good")).unwrap_or_default();
+    let data = if is_complete { UserData::settle(&mut plan, options.purge)? } else { UserData::default() };
+    let doomed = data.doomed();
+    if (plan.step_count() > 0 || doomed.is_some()) && !options.care.dry_run {
+        let and_delete = doomed.map(|data| format!(", and delete {data} for good")).unwrap_or_default();
         let question = format!("Uninstall Soluna{and_delete}?");
         ensure!(Questions::new(options.care.yes).go_ahead(&question, !options.purge)?, "nothing was changed");
-        if let Some(data) = doomed {
-            plan.note(format!("Deleted {data}."));
-        }
     }
-    plan.finish(options.care.dry_run, outcome)
+    plan.finish(options.care.dry_run, outcome)?;
+    // Last, because it cannot be undone if a step fails.
+    data.purge(options.care.dry_run)
 }
 
 fn refuse_during_a_run(site: &Site) -> Result<()> {
@@ -68,55 +71,5 @@ fn refuse_during_a_run(site: &Site) -> Result<()> {
             bail!("the run {id} is still going. Let it end, or stop it with `soluna cancel {id}`")
         }
         None => Ok(()),
-    }
-}
-
-/// Keeps or purges what Soluna made for the user rather than for itself, and names what it purges.
-fn settle_user_data(plan: &mut Plan, purge: bool) -> Result<Option<String>> {
-    let dirs = &plan.site.dirs;
-    let (policy, mut settled) = (dirs.policy_file(), Vec::new());
-    let found = Node::read(&policy)?;
-    plan.change_file(&policy, found.clone(), found.filter(|_| !purge));
-    if purge {
-        plan.after.directories.insert(dirs.config.clone());
-    }
-    if policy.exists() {
-        settled.push(format!("the policy ({})", policy.display()));
-    }
-    for (what, directory) in
-        [("runs", &dirs.state), ("caches", &dirs.cache)].into_iter().filter(|(_, directory)| directory.exists())
-    {
-        if purge && !directory.ends_with("soluna") {
-            plan.note(format!(
-                "Left the {what} in {}: a directory that you named may hold more than Soluna's.",
-                directory.display()
-            ));
-            continue;
-        }
-        settled.push(format!("the {what} ({})", directory.display()));
-        if purge {
-            plan.push(Purge(directory.clone()));
-        }
-    }
-    let data = (!settled.is_empty()).then(|| settled.join(", "));
-    if let Some(kept) = data.as_ref().filter(|_| !purge) {
-        plan.note(format!("Kept {kept}, which `uninstall --purge` deletes."));
-    }
-    Ok(data.filter(|_| purge))
-}
-
-struct Purge(PathBuf);
-
-impl Step for Purge {
-    fn preview(&self) -> String {
-        format!("Delete {}", self.0.display())
-    }
-
-    fn apply(&self) -> Result<()> {
-        Ok(disk::remove_tree(&self.0)?)
-    }
-
-    fn undo(&self) -> Result<()> {
-        Ok(())
     }
 }

@@ -7,10 +7,10 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::cli::{Care, Hosts, Install, Source, Update};
 use crate::programs;
 use crate::release::Release;
 use crate::site::Site;
+use soluna::setup::{Care, Hosts, Install, Source, Update};
 
 pub const NOT_INSTALLED: &str = "Soluna is not installed. Run `install` in place of `update`";
 

@@ -16,10 +16,28 @@ pub struct Dirs {
     pub state: PathBuf,
     /// Holds the installed files.
     pub data: PathBuf,
-    /// Holds the toolchain caches of workers and checks.
+    /// Holds what can be made again.
     pub cache: PathBuf,
     /// The user's own directory of commands.
     pub bin: PathBuf,
+}
+
+/// All that the runtime keeps in its state and cache directories, so that a purge deletes nothing else.
+#[derive(Clone, Copy, Debug, strum::AsRefStr, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
+pub enum Shelf {
+    Runs,
+    Locks,
+    /// Names the runs that wait for a host's worker: they have no process to hold a lock.
+    Dispatched,
+    /// Names the versions of Codex whose loopback is proven private.
+    Isolated,
+    /// The caches of each workspace's workers and checks.
+    Toolchains,
+    /// The programs that come first on their PATH.
+    Pinned,
+    Reports,
+    Plans,
 }
 
 impl Dirs {
@@ -42,6 +60,14 @@ impl Dirs {
             bin: env.path("XDG_BIN_HOME").unwrap_or_else(|| home.join(".local/bin")),
             home,
         })
+    }
+
+    pub fn shelf(&self, shelf: Shelf) -> PathBuf {
+        let parent = match shelf {
+            Shelf::Runs | Shelf::Locks | Shelf::Dispatched | Shelf::Isolated => &self.state,
+            Shelf::Toolchains | Shelf::Pinned | Shelf::Reports | Shelf::Plans => &self.cache,
+        };
+        parent.join(shelf.as_ref())
     }
 
     pub fn policy_file(&self) -> PathBuf {

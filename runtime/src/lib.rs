@@ -13,6 +13,7 @@ mod orphans;
 pub mod policy;
 pub mod process;
 pub mod service;
+pub mod setup;
 pub mod store;
 pub mod text;
 pub mod tools;

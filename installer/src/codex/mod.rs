@@ -2,6 +2,7 @@
 
 pub mod plugin;
 pub mod settings;
+mod trust;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,11 +11,11 @@ use anyhow::{Context, Result, bail};
 use soluna::codex::Codex;
 
 use self::settings::{Edited, Wanted};
-use crate::disk::{self, Tree};
+use crate::disk::Tree;
 use crate::files::{self, UserFile};
 use crate::ledger::{Claim, Deleted};
 use crate::plan::Plan;
-use crate::receipt::Extras;
+use crate::receipt::{self, Extras, Receipt};
 use crate::site::Site;
 use crate::{assets, toml_text::TomlText};
 
@@ -47,14 +48,14 @@ pub fn config_file(home: &Path) -> PathBuf {
     home.join("config.toml")
 }
 
-/// The name under which the receipt knows the home of `codex`, or will.
-fn recorded_home(plan: &Plan, codex: &Codex) -> PathBuf {
-    plan.before.codex.keys().find(|home| disk::same_file(home, &codex.home)).unwrap_or(&codex.home).clone()
+/// This shell's `CODEX_HOME`, by the name that `receipt` has for it.
+pub fn home(site: &Site, receipt: &Receipt) -> Result<PathBuf> {
+    Ok(receipt::name_of(&receipt.codex, soluna::codex::home(&site.env)?))
 }
 
-/// The extras last chosen for the home of `codex`. Where there is no record, its config may still tell.
-pub fn recall(plan: &mut Plan, codex: &Codex) -> Result<Option<Extras>> {
-    let home = recorded_home(plan, codex);
+/// The extras last chosen for the current home. Where there is no record, its config may still tell.
+pub fn recall(plan: &mut Plan) -> Result<Option<Extras>> {
+    let home = home(plan.site, &plan.before)?;
     if let Some(record) = plan.before.codex.get(&home) {
         return Ok(Some(record.extras));
     }
@@ -69,12 +70,14 @@ pub fn recall(plan: &mut Plan, codex: &Codex) -> Result<Option<Extras>> {
             path.display()
         ));
     }
-    Ok(Some(plan.after.codex.entry(home).or_insert(record).extras))
+    // A home that was moved here still has its record, under the old name.
+    let moved = plan.after.codex.extract_if(.., |home, _| !home.exists()).next();
+    Ok(Some(plan.after.codex.entry(home).or_insert(moved.map_or(record, |(_, record)| record)).extras))
 }
 
 /// Installs into the home of `current` if there is a `choice` for it, and refreshes every recorded home.
 pub fn install(plan: &mut Plan, current: &Codex, choice: Option<Choice>, sol: &str) -> Result<()> {
-    let current_home = recorded_home(plan, current);
+    let current_home = home(plan.site, &plan.before)?;
     plan.after.codex.retain(|home, _| home.exists());
     if let Some(Choice { extras, .. }) = choice {
         plan.after.codex.entry(current_home.clone()).or_default().extras = extras;
@@ -85,7 +88,8 @@ pub fn install(plan: &mut Plan, current: &Codex, choice: Option<Choice>, sol: &s
         codex.home.clone_from(home);
         homes.push(codex);
     }
-    let forwarded = homes.iter().flat_map(Codex::forwarded_variables).collect();
+    let policy = plan.site.policy();
+    let forwarded = homes.iter().flat_map(|codex| codex.forwarded_variables(&policy)).collect();
     let marketplace = files::install(plan, &plan.site.marketplace(), assets::marketplace(plan.site, &forwarded)?)?;
     for codex in homes {
         let choice = choice.filter(|_| codex.home == current_home);
@@ -98,7 +102,7 @@ fn install_into(plan: &mut Plan, codex: Codex, marketplace: &Tree, sol: &str, ch
     let path = config_file(&codex.home);
     let config = UserFile::read(&path)?;
     let record = plan.after.codex.entry(codex.home.clone()).or_default();
-    if record.settings.is_empty() && record.extras.roles {
+    if record.extras.roles && !settings::has_roles(&record.settings) {
         refuse_rival_roles(&codex.home)?;
     }
     let mut wanted = wanted(plan.site, record.extras)?;
@@ -110,6 +114,9 @@ fn install_into(plan: &mut Plan, codex: Codex, marketplace: &Tree, sol: &str, ch
     let Edited { text, spared } =
         settings::merge(&config, record, &wanted, deleted).with_context(|| cannot_edit(&path))?;
 
+    if record.extras.hooks && text != config.text && codex.home.join("hooks.json").exists() {
+        plan.note("Codex warns when both hooks.json and config.toml have hooks. `install --no-hooks` ends that.");
+    }
     let merged = TomlText::parse(text.as_deref().unwrap_or_default())?.document;
     let steps_before = plan.step_count();
     if settings::switch().own_table().is_some_and(|table| table.get(&merged).is_some()) {
@@ -126,6 +133,8 @@ fn install_into(plan: &mut Plan, codex: Codex, marketplace: &Tree, sol: &str, ch
 }
 
 pub fn uninstall(plan: &mut Plan) -> Result<()> {
+    // A config that Soluna has no record of and cannot read is no reason to stay installed.
+    let _ = recall(plan);
     for (home, record) in std::mem::take(&mut plan.after.codex) {
         let path = config_file(&home);
         let config = UserFile::read(&path)?;

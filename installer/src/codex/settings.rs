@@ -4,15 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use toml_edit::{Array, DocumentMut, InlineTable, Item, TableLike};
+use toml_edit::{Array, DocumentMut, InlineTable};
 
-use super::{NAME, PLUGIN_ID};
+use super::{NAME, PLUGIN_ID, trust};
 use crate::files::UserFile;
 use crate::ledger::{self, Claim, Decision, Deleted, Entry, Ledger};
 use crate::place::{Place, Toml};
 use crate::receipt::{CodexRecord, Extras};
 use crate::toml_text::TomlText;
 use crate::{assets, disk};
+
+const ROLES: &str = "agents";
 
 /// The settings that an installation should have, in the order they are written.
 pub struct Wanted(Vec<(Place, Toml, Claim)>);
@@ -28,7 +30,7 @@ impl Wanted {
 
     pub fn roles(&mut self, marketplace: &Path) -> Result<()> {
         for role in assets::roles()? {
-            let table = ["agents", &role.name];
+            let table = [ROLES, &role.name];
             self.0.push((Place::new(&table, "description"), Toml::of(&role.description), Claim::Name));
             self.0.push((Place::new(&table, "config_file"), path(&marketplace.join(&role.file)), Claim::Name));
         }
@@ -81,13 +83,17 @@ pub fn adopt(config: &TomlText, possible: Wanted) -> Option<CodexRecord> {
         .into_iter()
         .filter(|(place, value, _)| is_hook(place) || place.get(document).as_ref() == Some(value));
     let settings: Ledger<_, _> = ours.map(|(place, value, _)| (place, Entry::new(None, value))).collect();
-    let extras = Extras { commander: false, hooks: settings.keys().any(is_hook), roles: true };
+    let extras = Extras { commander: false, hooks: settings.keys().any(is_hook), roles: has_roles(&settings) };
     (extras.hooks || settings.contains_key(&source())).then(|| CodexRecord {
         extras,
         settings,
         prior_config: Some(document.to_string()),
         installed_config: String::new(),
     })
+}
+
+pub fn has_roles(settings: &Ledger<Place, Toml>) -> bool {
+    settings.keys().any(|place| place.is_below(ROLES))
 }
 
 /// Merges `wanted` into `file`, and brings `record` up to date.
@@ -158,38 +164,33 @@ fn release(
     file: &Path,
     document: &mut DocumentMut,
     record: &mut CodexRecord,
-    places: Vec<Place>,
+    mut places: Vec<Place>,
 ) -> Result<BTreeMap<Place, &'static str>> {
     let original = record.prior_config.as_deref().unwrap_or_default().parse()?;
     let mut spared = BTreeMap::new();
+    // Codex complains in every session of a role with no description, so that goes last, and only with its role.
+    let describes_a_role = |place: &Place| place.is_below(ROLES) && place.key() == "description";
+    places.sort_by_key(describes_a_role);
     for place in places {
         let found = place.get(document);
         match ledger::release(&mut record.settings, &place, found.as_ref()) {
+            Decision::Put(None) if describes_a_role(&place) && place.has_neighbours(document) => {}
             Decision::Put(Some(prior)) => place.set(document, &prior)?,
             Decision::Put(None) => {
-                for place in trust_in(&place, file, document).iter().chain([&place]) {
-                    place.remove(document, &original);
-                }
+                place.index(document).into_iter().for_each(|index| trust::close_gap(document, &original, file, index));
+                place.remove(document, &original);
             }
             // On or off, the switch goes with its plugin, as it does with `codex plugin remove`.
             _ if place == switch() => place.remove(document, &original),
+            _ if place.index(document).is_some() => {
+                spared.insert(place, "you changed it. It fails once Soluna is gone, so delete it then");
+            }
             Decision::Keep | Decision::Taken => {
                 spared.insert(place, CHANGED);
             }
         }
     }
     Ok(spared)
-}
-
-/// Where Codex noted that the user trusts the hook at `place`, if that is one. It goes by file and position.
-fn trust_in(place: &Place, file: &Path, document: &DocumentMut) -> Vec<Place> {
-    let Some(index) = place.index(document) else { return Vec::new() };
-    let position = format!(":session_start:{index}:0");
-    let states = document["hooks"].get("state").and_then(Item::as_table_like);
-    let keys = states.into_iter().flat_map(TableLike::iter).map(|(key, _)| key);
-    keys.filter(|key| key.strip_suffix(&position).is_some_and(|source| disk::same_file(source.as_ref(), file)))
-        .map(|key| Place::new(&["hooks", "state"], key))
-        .collect()
 }
 
 fn taken<T>(place: &Place) -> Result<T> {

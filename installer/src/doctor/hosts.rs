@@ -7,7 +7,6 @@ use anyhow::Result;
 use serde_json::Value;
 use soluna::codex::Codex;
 use soluna::domain::settings::Lane;
-use soluna::policy::Policy;
 use soluna::text::list;
 
 use super::{Finding, Report, fail, ok, warn};
@@ -27,10 +26,10 @@ const DEFAULT_TOOL_TIMEOUT_S: f64 = 300.0;
 const TRIES_FOR_TOOLS: usize = 3;
 
 pub fn examine_codex(report: &mut Report, site: &Site, receipt: &Receipt) {
-    if let Ok(current) = Codex::locate(None, &site.env)
-        && !receipt.codex.keys().any(|home| crate::disk::same_file(home, &current.home))
+    if let Ok(current) = codex::home(site, receipt)
+        && !receipt.codex.contains_key(&current)
     {
-        report.add("codex plugin", fail(format!("not installed in {}", current.home.display()), REINSTALL));
+        report.add("codex plugin", fail(format!("not installed in {}", current.display()), REINSTALL));
     }
     for (home, record) in &receipt.codex {
         // A missing Codex is reported with the workers.
@@ -72,7 +71,11 @@ fn examine_codex_home(report: &mut Report, site: &Site, codex: &Codex, record: &
         } else {
             fail(
                 "Codex does not offer `run` as a direct tool",
-                format!("In {}, turn off `features.code_mode_only_strict_3p_tools` and whatever disables Soluna's tools; then run `soluna install --codex`", path.display()),
+                format!(
+                    "In {}, turn off `features.code_mode_only_strict_3p_tools` and whatever disables Soluna's tools; \
+                     then run `soluna install --codex`",
+                    path.display()
+                ),
             )
         },
     );
@@ -106,8 +109,11 @@ fn examine_codex_home(report: &mut Report, site: &Site, codex: &Codex, record: &
 
 fn plugin(site: &Site, codex: &Codex, server: &Server) -> Finding {
     let config = codex::config_file(&codex.home);
-    let stripped: Vec<_> =
-        codex.forwarded_variables().into_iter().filter(|name| !server.transport.env_vars.contains(name)).collect();
+    let stripped: Vec<_> = codex
+        .forwarded_variables(&site.policy())
+        .into_iter()
+        .filter(|name| !server.transport.env_vars.contains(name))
+        .collect();
     if server.transport.command != Some(site.runtime()) {
         fail(
             format!("another server named `{NAME}` stands in for it"),
@@ -126,7 +132,7 @@ fn plugin(site: &Site, codex: &Codex, server: &Server) -> Finding {
 
 fn timeout(site: &Site, server: &Server) -> Finding {
     let policy = site.dirs.policy_file();
-    let run = Policy::load(&policy).unwrap_or_default().limits.run_timeout_s;
+    let run = site.policy().limits.run_timeout_s;
     let call = server.tool_timeout_sec.unwrap_or(DEFAULT_TOOL_TIMEOUT_S);
     if call > f64::from(run) {
         ok(format!("a call may take {call} s, and a run {run} s"))
@@ -176,13 +182,13 @@ pub fn examine_dsh(report: &mut Report, site: &Site, receipt: &Receipt, repair: 
     }
     for (home, names) in &receipt.dsh {
         for name in names {
-            report.add(format!("dsh {name}"), profile(site, home, name));
+            report.add(format!("dsh {name}"), profile(site, home, name, repair));
         }
     }
     Some(())
 }
 
-fn profile(site: &Site, home: &Path, name: &str) -> Finding {
+fn profile(site: &Site, home: &Path, name: &str, repair: &str) -> Finding {
     let profile = Profile::new(site, home, name);
     let reinstall = format!("Run `soluna install --profile {}`", shell_words::quote(name));
     // Asked first, because a dump would create a profile that was deleted.
@@ -192,6 +198,7 @@ fn profile(site: &Site, home: &Path, name: &str) -> Finding {
             "has the bundle switched off",
             format!("Remove its `disabled: true` from the cordis.patch.yml under {}", home.display()),
         ),
+        Ok(None) if !profile.exists() => fail("is gone", format!("Run `{repair}`")),
         Ok(None) => fail("does not have the bundle", reinstall),
         Err(error) => fail(error, reinstall),
     }

@@ -11,10 +11,10 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::cli::{Doctor, Hosts};
 use crate::receipt::Receipt;
 use crate::site::Site;
 use crate::{dsh, ui};
+use soluna::setup::{Doctor, Hosts};
 
 pub fn run(site: &Site, options: &Doctor) -> Result<ExitCode> {
     let mut report = Report::default();
@@ -40,7 +40,7 @@ pub fn run(site: &Site, options: &Doctor) -> Result<ExitCode> {
 
 /// The `install` that renews what is there. A bare one would add every host that it finds.
 fn repair_command(site: &Site, receipt: &Receipt) -> String {
-    let profiles = dsh::home(site).and_then(|home| dsh::recorded_profiles(receipt, &home)).ok().flatten();
+    let profiles = dsh::home(site, receipt).and_then(|home| dsh::recorded_profiles(receipt, &home)).ok().flatten();
     let profiles = profiles.iter().flatten().flat_map(|name| ["--profile", name]);
     let codex = (!receipt.codex.is_empty()).then_some("--codex");
     shell_words::join(["soluna", "install"].into_iter().chain(codex).chain(profiles))

@@ -33,6 +33,9 @@ pub fn examine(report: &mut Report, site: &Site, repair: &str) {
     {
         report.add("worker flags", ok("Codex accepts all of them"));
     }
+    if report.need("login", codex.require_credentials(), "Set the provider's key, or run `codex login`").is_some() {
+        report.add("login", ok("nothing that the provider needs is missing"));
+    }
     report.add(
         "sandbox",
         match codex.prove_sandbox() {

@@ -1,11 +1,11 @@
 //! The command line's grammar.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use jiff::civil::Date;
+use soluna::setup::Setup;
 use soluna::tools::Operation;
 use soluna::view::evidence::Section;
 
@@ -28,11 +28,16 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
     /// The project's directory [default: the current one]
-    #[arg(long, global = true, value_name = "DIR", help_heading = "For every command")]
+    #[arg(long, global = true, value_name = "DIR", help_heading = "For every command about runs")]
     pub workspace: Option<PathBuf>,
     /// Print JSON
-    #[arg(long, global = true, help_heading = "For every command")]
+    #[arg(long, global = true, help_heading = "For every command about runs")]
     pub json: bool,
+}
+
+/// The runtime's own commands, and those that it hands to the installer.
+pub fn grammar() -> clap::Command {
+    Setup::augment_subcommands(Cli::command())
 }
 
 #[derive(Subcommand)]
@@ -99,7 +104,11 @@ pub enum Command {
     #[command(after_help = examples!("soluna undo --dry-run", "soluna undo 3f9a1c --yes"))]
     Undo(UndoArgs),
     /// Remove old runs from Soluna's store
-    #[command(after_help = examples!("soluna clean --dry-run", "soluna clean --older-than 7 --yes", "soluna clean 3f9a1c"))]
+    #[command(after_help = examples!(
+        "soluna clean --dry-run",
+        "soluna clean --older-than 7 --yes",
+        "soluna clean 3f9a1c"
+    ))]
     Clean(CleanArgs),
     /// Hand in the answer of a dispatched worker
     #[command(after_help = examples!("soluna submit 3f9a1c --token TOKEN --agent executor-1 < answer.json"))]
@@ -116,18 +125,6 @@ pub enum Command {
     /// Serve the tools over MCP, on stdin and stdout
     #[command(after_help = examples!("soluna mcp"))]
     Mcp,
-    /// Install Soluna into Codex and DSH
-    #[command(after_help = examples!("soluna install --dry-run"))]
-    Install(Passed),
-    /// Remove Soluna from Codex and DSH
-    #[command(after_help = examples!("soluna uninstall --dry-run"))]
-    Uninstall(Passed),
-    /// Install a newer release
-    #[command(after_help = examples!("soluna update --from soluna-0.2.0-x86_64-linux.zip"))]
-    Update(Passed),
-    /// Check the installation, without a model call
-    #[command(after_help = examples!("soluna doctor"))]
-    Doctor(Passed),
     #[command(hide = true)]
     Call { operation: Operation },
     #[command(hide = true)]
@@ -238,29 +235,19 @@ pub struct Which {
     pub run: Option<String>,
 }
 
-/// Arguments for the installer, which has its own help.
-#[derive(Args)]
-#[command(disable_help_flag = true)]
-pub struct Passed {
-    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-    pub arguments: Vec<OsString>,
-}
-
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]
     fn every_help_has_examples_that_parse() {
-        let root = Cli::command();
+        let root = grammar();
         for command in root.get_subcommands().filter(|command| !command.is_hide_set()).chain([&root]) {
             let (name, help) = (command.get_name(), command.get_after_help().unwrap_or_default().to_string());
             assert!(help.lines().nth(1).is_some_and(|first| first.contains(name)), "{name} has no example");
             for example in help.lines().skip(1) {
                 let words = shell_words::split(example.split(['<', '>']).next().unwrap()).unwrap();
-                assert!(Cli::try_parse_from(words).is_ok(), "{example}");
+                assert!(grammar().try_get_matches_from(words).is_ok(), "{example}");
             }
         }
     }

@@ -1,6 +1,7 @@
 //! The commands that take something away, and so ask first.
 
 use jiff::{SignedDuration, Timestamp};
+use soluna::dirs::Shelf;
 use soluna::domain::state::Status;
 use soluna::error::{Error, Result};
 use soluna::service::UndoOptions;
@@ -8,7 +9,6 @@ use soluna::view::clean::Sweep;
 use soluna::view::operations;
 
 use super::args::{CleanArgs, UndoArgs};
-use super::reading::REPORTS;
 use super::{Context, SUCCESS, output};
 
 impl Context {
@@ -72,7 +72,7 @@ impl Context {
         self.service.store.remove(id)?;
         for extension in ["html", "md"] {
             // Most runs have no report.
-            let _ = fs_err::remove_file(self.dirs.cache.join(REPORTS).join(id).with_extension(extension));
+            let _ = fs_err::remove_file(self.dirs.shelf(Shelf::Reports).join(id).with_extension(extension));
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! The commands that hosts run, and the hand-over to the installer.
 
+use std::ffi::OsString;
 use std::io::{self, BufRead, Read};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ use soluna::domain::task::LARGEST_TASK;
 use soluna::env::Env;
 use soluna::error::{Error, Result};
 use soluna::service::Service;
+use soluna::setup::INSTALLER;
 use soluna::tools::Operation;
 
 #[derive(Deserialize)]
@@ -29,7 +31,6 @@ struct Session {
     workspace: PathBuf,
     sandbox: Access,
     plan_mode: bool,
-    model: Option<String>,
 }
 
 /// Serves one tool call, given as a line on stdin. The end of stdin means that the host is gone.
@@ -44,8 +45,7 @@ pub fn call(operation: Operation, env: Env, cancel: Cancel) -> Result<String> {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
         on_hang_up.request();
     });
-    let caller =
-        Caller { plan_mode: caller.plan_mode, model: caller.model, ..Caller::model(caller.workspace, caller.sandbox) };
+    let caller = Caller { plan_mode: caller.plan_mode, ..Caller::model(caller.workspace, caller.sandbox) };
     let arguments = if arguments.is_null() { serde_json::json!({}) } else { arguments };
     Ok(operation.call(&Service::new(env, caller, cancel)?, arguments))
 }
@@ -63,13 +63,12 @@ pub fn notice(service: &Service) -> Option<String> {
 }
 
 /// Becomes the installer, which returns only if it cannot start.
-pub fn hand_over() -> Error {
-    const INSTALLER: &str = "soluna-installer";
+pub fn hand_over(command: &str, arguments: &[OsString]) -> Error {
     let beside =
         std::env::current_exe().and_then(fs_err::canonicalize).map(|runtime| runtime.with_file_name(INSTALLER));
-    let mut arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    let mut arguments = arguments[1..].to_vec();
     // The installer takes flags only after its command.
-    let flags = arguments.iter().take_while(|word| word.as_encoded_bytes().starts_with(b"-")).count();
+    let flags = arguments.iter().take_while(|word| *word != command).count();
     arguments.rotate_left(flags);
     let error =
         Command::new(beside.ok().filter(|path| path.is_file()).unwrap_or(INSTALLER.into())).args(arguments).exec();

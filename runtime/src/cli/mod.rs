@@ -14,7 +14,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::{FromArgMatches, Subcommand};
 use soluna::caller::Caller;
 use soluna::dirs::Dirs;
 use soluna::domain::outcome::Outcome;
@@ -22,6 +22,7 @@ use soluna::domain::state::Status;
 use soluna::env::Env;
 use soluna::error::{Error, Result};
 use soluna::service::Service;
+use soluna::setup::Setup;
 use soluna::view::operations;
 use soluna::{mcp, text, tools};
 
@@ -43,14 +44,19 @@ struct Context {
 
 pub fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().collect();
-    let status = match Cli::try_parse_from(&arguments) {
+    let name = command_name(&arguments);
+    let status = match args::grammar().try_get_matches_from(&arguments).and_then(|found| Cli::from_arg_matches(&found))
+    {
+        _ if Setup::has_subcommand(name) => {
+            Output::new(false, name).refusal(&hosts::hand_over(name, &arguments).into())
+        }
         Ok(cli) => {
-            let output = Output::new(cli.json, command_name(&arguments));
+            let output = Output::new(cli.json, name);
             execute(cli, output).unwrap_or_else(|error| output.refusal(&error.into()))
         }
         Err(help) if !help.use_stderr() => help.exit(),
         Err(error) => {
-            let output = Output::new(arguments.iter().any(|word| word == "--json"), command_name(&arguments));
+            let output = Output::new(arguments.iter().any(|word| word == "--json"), name);
             output::remark(text::printable(&error.to_string()));
             if output.is_json {
                 let _ = output::json(&Outcome::from(Error::invalid("arguments", error.to_string())));
@@ -91,7 +97,7 @@ fn execute(Cli { command, workspace, .. }: Cli, output: Output) -> Result<Status
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "soluna", &mut script);
+            clap_complete::generate(shell, &mut args::grammar(), "soluna", &mut script);
             output::data(String::from_utf8_lossy(&script))?;
             Ok(SUCCESS)
         }
@@ -109,9 +115,6 @@ fn execute(Cli { command, workspace, .. }: Cli, output: Output) -> Result<Status
         Command::Hook => {
             hosts::notice(&context()?.service).map(|notice| output::data(notice + "\n")).transpose()?;
             Ok(SUCCESS)
-        }
-        Command::Install(_) | Command::Uninstall(_) | Command::Update(_) | Command::Doctor(_) => {
-            Err(hosts::hand_over())
         }
     }
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use serde_json::json;
-use soluna::dirs;
+use soluna::dirs::{self, Shelf};
 use soluna::domain::state::Status;
 use soluna::error::{Error, Result};
 use soluna::view::dossier::Dossier;
@@ -17,9 +17,6 @@ use soluna::view::{evidence, report, summary};
 
 use super::args::{EvidenceArgs, ReportArgs, StatusArgs};
 use super::{Context, SUCCESS, output};
-
-/// The directory in Soluna's cache for reports that were given no other place.
-pub const REPORTS: &str = "reports";
 
 impl Context {
     pub fn status(&self, StatusArgs { run, all, limit }: &StatusArgs) -> Result<Status> {
@@ -66,7 +63,7 @@ impl Context {
                 written.map_err(|error| Error::invalid("--output", error.to_string()))?;
                 std::path::absolute(path)?
             }
-            None if needs_file => self.save(REPORTS, &format!("{}.{extension}", dossier.run.id), &report)?,
+            None if needs_file => self.save(Shelf::Reports, &format!("{}.{extension}", dossier.run.id), &report)?,
             _ => {
                 output::data(report)?;
                 return Ok(SUCCESS);
@@ -80,8 +77,8 @@ impl Context {
     }
 
     /// Writes a file that only the user can read, in Soluna's cache.
-    pub fn save(&self, directory: &str, name: &str, text: &str) -> Result<PathBuf> {
-        let directory = self.dirs.cache.join(directory);
+    pub fn save(&self, shelf: Shelf, name: &str, text: &str) -> Result<PathBuf> {
+        let directory = self.dirs.shelf(shelf);
         dirs::create_private(&directory)?;
         dirs::write_private(&directory.join(name), text.as_bytes())?;
         Ok(directory.join(name))

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use soluna::controller::Observer;
+use soluna::dirs::Shelf;
 use soluna::domain::outcome::Outcome;
 use soluna::domain::schema;
 use soluna::domain::state::Status;
@@ -40,7 +41,9 @@ impl Context {
             Some(answer) => read_task(answer.as_bytes(), "--answer")?,
             None => read_stdin("the answer")?,
         };
-        let submission = json!({"run": which.run, "token": token, "agent": agent, "answer": answer, "model": model, "effort": effort});
+        let submission = json!({
+            "run": which.run, "token": token, "agent": agent, "answer": answer, "model": model, "effort": effort,
+        });
         let submission = schema::parse(submission, "arguments")?;
         self.conclude(self.drive(|observer| self.service.submit(submission, observer)), None, None)
     }
@@ -56,7 +59,8 @@ impl Context {
             output::aside(|sheet| operations::plan(sheet, &task, &classification));
         } else if !self.output.is_json && !task.packets.is_empty() {
             // A planner was paid for this, and would not give the same again.
-            let file = self.save("plans", &format!("{}.json", Store::new_id()), &format!("{:#}\n", json!(task)))?;
+            let file =
+                self.save(Shelf::Plans, &format!("{}.json", Store::new_id()), &format!("{:#}\n", json!(task)))?;
             let command = format!("soluna run --packet {}", shell_words::quote(&file.display().to_string()));
             output::remark(format!("\nTo run this plan:\n  {}\n", text::printable(&command)));
         }

@@ -12,6 +12,7 @@ use crate::policy;
 #[serde(default)]
 pub struct UserConfig {
     pub sandbox_workspace_write: WorkspaceWrite,
+    model_provider: Option<String>,
     model_providers: BTreeMap<String, Provider>,
     default_permissions: String,
     permissions: BTreeMap<String, Permissions>,
@@ -38,6 +39,16 @@ pub struct WorkspaceWrite {
 struct Provider {
     env_key: Option<String>,
     env_http_headers: BTreeMap<String, String>,
+    requires_openai_auth: bool,
+}
+
+/// What the chosen provider asks of Codex.
+pub enum Credential<'a> {
+    /// The value of this variable.
+    Key(&'a str),
+    Login,
+    /// Nothing, or something that only Codex can judge.
+    Other,
 }
 
 impl UserConfig {
@@ -63,6 +74,16 @@ impl UserConfig {
             denied.extend(below.map(|(path, _)| base.join(path)).chain(denies(entry).then(|| base.to_owned())));
         }
         denied
+    }
+
+    pub fn credential(&self) -> Credential<'_> {
+        let name = self.model_provider.as_deref().unwrap_or("openai");
+        match self.model_providers.get(name) {
+            Some(Provider { env_key: Some(key), .. }) => Credential::Key(key),
+            Some(Provider { requires_openai_auth: true, .. }) => Credential::Login,
+            None if name == "openai" => Credential::Login,
+            _ => Credential::Other,
+        }
     }
 
     /// The variables that reach Codex itself and no command.

@@ -8,7 +8,7 @@ use super::Codex;
 use super::sandbox::{Network, Profile};
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
-use crate::process;
+use crate::{dirs, process};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Isolation {
@@ -48,15 +48,16 @@ impl Codex {
         Ok(Isolation::Unproven)
     }
 
-    /// [`Self::prove_sandbox`], remembered in `state` for each version of Codex.
-    pub fn isolation(&self, state: &Path) -> Result<Isolation> {
-        let proof = state.join(format!("isolated-{}", self.version));
+    /// [`Self::prove_sandbox`], remembered in `proofs` for each version of Codex.
+    pub fn isolation(&self, proofs: &Path) -> Result<Isolation> {
+        let proof = proofs.join(self.version.to_string());
         if proof.exists() {
             return Ok(Isolation::Proven);
         }
         let isolation = self.prove_sandbox()?;
         if isolation == Isolation::Proven {
-            crate::dirs::write_private(&proof, &[])?;
+            dirs::create_private(proofs)?;
+            dirs::write_private(&proof, &[])?;
         }
         Ok(isolation)
     }

@@ -7,6 +7,8 @@ mod isolation;
 pub mod sandbox;
 mod telemetry;
 
+use std::collections::BTreeSet;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -14,17 +16,22 @@ use semver::Version;
 use serde::de::DeserializeOwned;
 
 pub use self::catalog::Catalog;
-use self::config::UserConfig;
+use self::config::{Credential, UserConfig};
 pub use self::isolation::Isolation;
 use crate::cancel::Cancel;
 use crate::env::Env;
 use crate::error::{Error, Result};
+use crate::policy::Policy;
 use crate::process::{self, End};
 use crate::text;
 
 /// Older versions mark a repository as trusted when a worker runs in it.
 pub const OLDEST: Version = Version::new(0, 169, 1);
 pub const HOW_TO_GET: &str = "npm install -g @openai/codex@latest";
+/// The variable that names the Codex to run.
+pub const VARIABLE: &str = "SOLUNA_CODEX";
+/// The variable that tells Soluna, as a server of Codex, which variables it is passed. Codex strips the rest.
+pub const FORWARDED: &str = "SOLUNA_FORWARDED";
 
 #[derive(Clone)]
 pub struct Codex {
@@ -37,17 +44,14 @@ pub struct Codex {
 }
 
 impl Codex {
-    /// The Codex at `explicit`, else at `SOLUNA_CODEX`, else on PATH.
+    /// The Codex at `explicit`, else at [`VARIABLE`], else on PATH.
     pub fn locate(explicit: Option<&Path>, env: &Env) -> Result<Self> {
-        let name = explicit.or(env.get("SOLUNA_CODEX").map(Path::new)).unwrap_or(Path::new("codex"));
+        let name = explicit.or(env.get(VARIABLE).map(Path::new)).unwrap_or(Path::new("codex"));
         let found = which::which_in(name, env.get("PATH"), std::env::current_dir()?).map_err(|_| {
             Error::Transport(format!("Codex was not found (`{}`). Get it with: {HOW_TO_GET}", name.display()))
         })?;
         let program = native_binary(&found).unwrap_or(found);
-        let home = match env.get("CODEX_HOME") {
-            Some(home) => std::path::absolute(home)?,
-            None => env.path("HOME").unwrap_or_default().join(".codex"),
-        };
+        let home = home(env)?;
         let config = UserConfig::read(&home);
         let mut codex = Self { program, version: OLDEST, home, config, env: env.clone() };
         codex.version = codex.ask_version()?;
@@ -60,12 +64,23 @@ impl Codex {
     }
 
     /// The variables that a host must pass to Soluna for a task to behave as it does from a terminal.
-    pub fn forwarded_variables(&self) -> Vec<String> {
-        let mut names: Vec<_> =
-            config::shared_variables().chain(self.config.private_variables()).map(String::from).collect();
-        names.sort();
-        names.dedup();
-        names
+    pub fn forwarded_variables(&self, policy: &Policy) -> BTreeSet<String> {
+        let names = config::shared_variables().chain(self.config.private_variables());
+        names.map(String::from).chain(policy.sandbox.env.clone()).collect()
+    }
+
+    /// Fails unless a worker has a key or a login to show its provider. Makes no request.
+    pub fn require_credentials(&self) -> Result<()> {
+        let is_set = |name| self.env.get(name).is_some();
+        match self.config.credential() {
+            Credential::Key(name) if !is_set(name) => {
+                Err(Error::Transport(format!("{name}, the provider's key, is not set")))
+            }
+            Credential::Login if !is_set("CODEX_API_KEY") && !is_set("CODEX_ACCESS_TOKEN") => {
+                self.ask(self.command().args(["login", "status"])).map(drop)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Codex with the variables that it needs itself, credentials included.
@@ -119,6 +134,11 @@ impl Codex {
             ))
         })
     }
+}
+
+/// `CODEX_HOME`, read as Codex reads it.
+pub fn home(env: &Env) -> io::Result<PathBuf> {
+    env.get("CODEX_HOME").map_or_else(|| Ok(env.path("HOME").unwrap_or_default().join(".codex")), std::path::absolute)
 }
 
 /// The binary behind npm's launcher, which adds a start of Node to every worker and check.

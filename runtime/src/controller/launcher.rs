@@ -8,8 +8,8 @@ use std::time::Duration;
 use crate::caller::Caller;
 use crate::cancel::Cancel;
 use crate::codex::sandbox::{Network, Permit, Profile};
-use crate::codex::{Codex, Isolation};
-use crate::dirs::{self, Dirs};
+use crate::codex::{self, Codex, Isolation};
+use crate::dirs::{self, Dirs, Shelf};
 use crate::domain::check::{Check, CheckResult, CheckStatus};
 use crate::domain::digest::Digest;
 use crate::domain::path::RelPath;
@@ -21,6 +21,7 @@ use crate::orphans;
 use crate::policy::{ContextLimits, Policy};
 use crate::process::{self, End};
 use crate::store::pulsar;
+use crate::text;
 
 /// Toolchains that cannot work with a read-only cache, and the private directory that each gets.
 const CACHES: [(&str, &str); 8] = [
@@ -63,9 +64,11 @@ impl Launcher {
         env: &Env,
     ) -> Result<Self> {
         orphans::adopt();
-        let named = settings.overrides.codex.as_deref().or(caller.codex.as_deref().filter(|path| path.is_file()));
-        let codex = Codex::locate(named, &process::out_of_reach(env, workspace))?;
-        let cache = dirs.cache.join(Digest::of(workspace.as_os_str().as_encoded_bytes()).prefix());
+        require_forwarded(&policy.sandbox.env, env)?;
+        let callers = caller.codex.as_deref().filter(|path| path.is_file() && env.get(codex::VARIABLE).is_none());
+        let codex =
+            Codex::locate(settings.overrides.codex.as_deref().or(callers), &process::out_of_reach(env, workspace))?;
+        let cache = dirs.shelf(Shelf::Toolchains).join(Digest::of(workspace.as_os_str().as_encoded_bytes()).prefix());
         dirs::create_private(&cache)?;
         dirs::create_private(&dirs.state)?;
         // Codex takes a while to list them, and nothing needs them before the first worker.
@@ -74,7 +77,7 @@ impl Launcher {
         let servers = Box::new(|| listing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
 
         let grants = codex.user_grants();
-        let network = match codex.isolation(&dirs.state)? {
+        let network = match codex.isolation(&dirs.shelf(Shelf::Isolated))? {
             _ if (policy.sandbox.network || grants.network) && caller.network => Network::Open,
             Isolation::Proven => Network::Loopback,
             Isolation::Unproven => Network::None,
@@ -102,7 +105,7 @@ impl Launcher {
         let granted = granted.filter_map(|path| expand(path.as_ref()).canonicalize().ok());
         let writable: Vec<_> = granted.filter(|path| caller.may_write(path)).collect();
         // What decides a later run's permissions must stay out of reach, wherever it lies.
-        let pinned = codex.pin_programs(&dirs.cache.join("pinned"))?;
+        let pinned = codex.pin_programs(&dirs.shelf(Shelf::Pinned))?;
         let codex_config = codex.home.join("config.toml");
         for path in [&dirs.config, &dirs.data, &pinned, &codex_config, &temp.join(pulsar::parent_name())] {
             if writable.iter().map(PathBuf::as_path).chain([workspace, &temp]).any(|root| path.starts_with(root)) {
@@ -231,6 +234,18 @@ impl Launcher {
         {
             let _ = fs_err::remove_file(entry.path()).or_else(|_| fs_err::remove_dir_all(entry.path()));
         }
+    }
+}
+
+/// Without a variable that the policy grants, checks would fail and repairs be paid for in vain.
+fn require_forwarded(granted: &[String], env: &Env) -> Result<()> {
+    let Some(forwarded) = env.get(codex::FORWARDED) else { return Ok(()) };
+    let is_stripped = |name: &&String| env.get(name).is_none() && !forwarded.split(' ').any(|known| known == *name);
+    match text::list(granted.iter().filter(is_stripped), 5).as_str() {
+        "" => Ok(()),
+        names => Err(Error::blocked(format!(
+            "Codex does not pass {names} to Soluna yet. Run `soluna install --codex`, then start a new session."
+        ))),
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use fs_err::File;
 
 use super::{Store, names_in};
-use crate::dirs;
+use crate::dirs::{self, Shelf};
 use crate::domain::digest::Digest;
 use crate::domain::run::Run;
 use crate::domain::state::Status;
@@ -17,7 +17,6 @@ const RUN_LOCK: &str = "lock";
 
 /// The right to write to a workspace, its ancestors and its descendants.
 pub struct WorkspaceLock {
-    /// Names the runs that wait for a host's worker: they have no process to hold a lock.
     dispatched: PathBuf,
     _files: Vec<File>,
 }
@@ -25,7 +24,7 @@ pub struct WorkspaceLock {
 impl Store {
     /// Takes `workspace` for the run `id`.
     pub fn lock_workspace(&self, workspace: &Path, id: &str) -> Result<WorkspaceLock> {
-        let (locks, dispatched) = (self.root.join("locks"), self.root.join("dispatched"));
+        let (locks, dispatched) = (self.dirs.shelf(Shelf::Locks), self.dirs.shelf(Shelf::Dispatched));
         dirs::create_private(&locks)?;
         let overlaps = |other: &Path| other.starts_with(workspace) || workspace.starts_with(other);
         let busy = |holder: Option<String>| {

@@ -17,7 +17,7 @@ pub use self::journal::Journal;
 pub use self::lock::WorkspaceLock;
 pub use self::reader::Reader;
 pub use self::versions::Versions;
-use crate::dirs::{self, Dirs};
+use crate::dirs::{self, Dirs, Shelf};
 use crate::domain::digest::Digest;
 use crate::domain::event::RunId;
 use crate::domain::pulsar::card::Card;
@@ -36,7 +36,7 @@ const CANCEL: &str = "cancel";
 
 #[derive(Clone)]
 pub struct Store {
-    root: PathBuf,
+    dirs: Dirs,
 }
 
 /// The content of `run.json`: the last committed revision, and enough of it to list the run.
@@ -89,11 +89,11 @@ impl Summary {
 
 impl Store {
     pub fn new(dirs: &Dirs) -> Self {
-        Self { root: dirs.state.clone() }
+        Self { dirs: dirs.clone() }
     }
 
     pub fn directory(&self, id: &str) -> PathBuf {
-        self.root.join("runs").join(id)
+        self.dirs.shelf(Shelf::Runs).join(id)
     }
 
     /// Every readable run, the newest first.
@@ -113,7 +113,6 @@ impl Store {
         let see = "`soluna status` lists them";
         let Some(part) = part.map(str::trim).filter(|part| !part.is_empty()) else {
             let summaries = self.summaries()?;
-
             let none = || Error::invalid("run", format!("{} has no run; name one ({see})", workspace.display()));
             return Summary::latest(&summaries, workspace).map(|run| run.id.clone()).ok_or_else(none);
         };
@@ -147,7 +146,7 @@ impl Store {
     }
 
     fn ids(&self) -> Result<Vec<RunId>> {
-        names_in(&self.root.join("runs"))
+        names_in(&self.dirs.shelf(Shelf::Runs))
     }
 }
 

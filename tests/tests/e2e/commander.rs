@@ -5,6 +5,8 @@ use std::env;
 use soluna_tests::prelude::*;
 use soluna_tests::sample;
 
+use crate::answer;
+
 const RUN: &str = "mcp__soluna.run";
 
 /// Longer than the 30 s after which Codex wakes a model that waits in any other way.
@@ -61,6 +63,50 @@ fn a_read_only_commander_starts_no_worker() {
     assert!(refusal.tool_output().contains("read-only"), "{refusal:?}");
     assert_eq!(lab.model.roles(), [Commander]);
     assert_eq!(lab.project.read(sample::FILE), sample::BROKEN);
+}
+
+#[test]
+fn a_variable_that_the_policy_grants_reaches_a_check_or_costs_nothing() {
+    let mut lab = answer::lab();
+    lab.project.script("check.sh", "grep -qx $EXPECTED answer.txt").commit();
+    lab.set_env("EXPECTED", "42").install().policy("sandbox.env = ['EXPECTED']");
+    lab.model.on(Executor, answer::fix()).on(Reviewer, [review_pass()]);
+    lab.model.on(Commander, [call(RUN, answer::task_with(json!({"mode": "cycle"}))), say("Done.")]);
+    let dispatch = || {
+        lab.commander(Sandbox::WorkspaceWrite).outcome().expect(0);
+        lab.model.requests().pop().unwrap().tool_json()
+    };
+
+    assert!(dispatch()["error"].as_str().unwrap().contains("does not pass EXPECTED"));
+    assert_eq!(lab.model.roles(), [Commander]);
+
+    lab.install();
+    assert_eq!(dispatch()["status"], "PASS");
+}
+
+#[test]
+fn the_codex_that_the_user_names_wins_over_the_commanders() {
+    let mut lab = answer::lab();
+    let wrapper = format!("touch ~/wrapped; exec '{}' \"$@\"", hosts::native_codex(hosts::CODEX).display());
+    lab.fake_program("mine", &wrapper);
+    lab.set_env("SOLUNA_CODEX", "mine").install();
+    std::fs::remove_file(lab.home.path("wrapped")).unwrap();
+    lab.model.on(Executor, answer::fix()).on(Reviewer, [review_pass()]);
+    lab.model.on(Commander, [call(RUN, answer::task_with(json!({"mode": "cycle"}))), say("Done.")]);
+
+    lab.commander(Sandbox::WorkspaceWrite).outcome().expect(0);
+
+    assert!(lab.status() == "PASS" && lab.home.exists("wrapped"));
+}
+
+#[test]
+fn a_commander_is_not_told_to_spend_past_a_limit() {
+    let lab = answer::lab();
+    lab.policy("limits.max_cycles = 1").model.on(Executor, answer::wrong_fix("43"));
+
+    let result = lab.mcp(Sandbox::WorkspaceWrite).call("run", answer::task_with(json!({"mode": "cycle"})));
+
+    assert_eq!(result["next"], format!("Ask the user; only on their word, call the tool: resume {}", lab.only_run()));
 }
 
 #[test]

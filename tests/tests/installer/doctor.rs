@@ -68,7 +68,8 @@ fn settings_that_hide_soluna_from_the_model() {
     let with = |from, to| lab.set_config(&sound).edit_config(from, to);
     expect(with("enabled = true", "enabled = false"), "fail", &["codex plugin"]);
     expect(with("[features]", "[features]\ncode_mode_only_strict_3p_tools = true"), "fail", &["codex tool"]);
-    expect(with("wire_api", "env_key = 'NEW_KEY'\nwire_api"), "fail", &["codex plugin"]);
+    expect(with("wire_api", "env_key = 'NEW_KEY'\nwire_api"), "fail", &["codex plugin", "login"]);
+    expect(with("wire_api", "requires_openai_auth = true\nwire_api"), "fail", &["login"]);
     expect(
         with("[features]", "[mcp_servers.soluna]\ncommand = 'true'\n[features]"),
         "fail",

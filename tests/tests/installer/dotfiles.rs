@@ -153,6 +153,30 @@ fn purge_spares_a_directory_that_the_user_named() {
 }
 
 #[test]
+fn purge_deletes_only_what_is_solunas_and_sees_through_a_symlink() {
+    let lab = Lab::new();
+    lab.install().home.write("disk/runs/1/notes", "ours").write(".cache/soluna/thesis", "mine");
+    lab.home.write(".cache/soluna/reports/1.html", "ours").write(".local/state/other", "");
+    std::os::unix::fs::symlink(lab.home.path("disk"), lab.state_dir()).unwrap();
+
+    lab.succeed(PURGE);
+
+    let left = ["disk/runs", ".cache/soluna/reports", ".cache/soluna/thesis"].map(|path| lab.home.exists(path));
+    assert_eq!(left, [false, false, true]);
+}
+
+#[test]
+fn a_purge_that_fails_says_what_is_left_and_still_uninstalls() {
+    let lab = Lab::new();
+    let before = lab.config();
+    lab.install().home.write(".cache/soluna/reports", "no directory");
+
+    lab.installer(PURGE).outcome().expect(1).says("Uninstalled").says("soluna/reports").says("by hand");
+
+    assert_eq!(lab.config(), before);
+}
+
+#[test]
 fn a_dry_run_shows_the_diff_and_writes_nothing() {
     let lab = Lab::new();
     let before = lab.set_config(RICH).home.tree();

@@ -58,6 +58,20 @@ fn the_profile_boots_at_every_point_and_keeps_its_other_plugins() {
 }
 
 #[test]
+fn install_mends_a_profile_whose_home_has_moved_behind_a_symlink() {
+    let mut lab = Lab::new().with_dsh();
+    lab.succeed(INSTALL_DSH);
+    let moved = Project::at(lab.home.path("dotfiles")).path("dsh");
+    fs::rename(lab.home.path(".dsh"), &moved).unwrap();
+    std::os::unix::fs::symlink(&moved, lab.home.path(".dsh")).unwrap();
+    lab.set_env("DSH_HOME", moved);
+
+    lab.succeed(&["install"]).says("DSH (headless)");
+
+    assert!(boot(&lab));
+}
+
+#[test]
 fn a_missing_prerequisite_creates_nothing() {
     let lab = Lab::new().with_dsh();
     for name in ["hedless", "..", "a/b"] {

@@ -6,6 +6,8 @@ use soluna_tests::prelude::*;
 
 use crate::support::*;
 
+const CONFIG: &str = ".codex/config.toml";
+
 #[test]
 fn the_users_edits_survive_install_update_and_uninstall() {
     for codex in BOTH_CODEXES {
@@ -54,7 +56,10 @@ fn a_changed_value_is_left_and_listed() {
     let outcome = lab.succeed(&["uninstall"]);
 
     outcome.says("Left `model`").says("you changed it").says("Left `agents.soluna_fixer`").says("you added to it");
-    assert_eq!(lab.config(), "model = 'mine'\n\n[agents.soluna_fixer]\nnickname_candidates = ['Fix']\n");
+    assert!(lab.config().starts_with("model = 'mine'\n\n[agents.soluna_fixer]\nnickname_candidates = ['Fix']\n"));
+    // Codex complains of a role that has no description, or whose file is gone.
+    let fixer = lab.settings()["agents"]["soluna_fixer"].take();
+    assert!(fixer["description"].is_string() && fixer.get("config_file").is_none(), "{fixer}");
     assert_eq!(lab.home.read(role), "developer_instructions = 'Mine'");
 }
 
@@ -117,10 +122,38 @@ fn a_lost_receipt_is_made_again() {
     lab.refuse(&["uninstall"], "has format 2");
 
     fs::remove_file(lab.data("receipt.json")).unwrap();
+    lab.refuse(&["uninstall"], "is lost");
     lab.install().succeed(PURGE);
 
     assert_eq!(lab.config(), before);
     assert!(!lab.data("").exists());
+}
+
+#[test]
+fn a_lost_receipt_does_not_bring_the_roles_back() {
+    let lab = Lab::new();
+    lab.succeed(&["install", "--no-roles"]);
+    fs::remove_file(lab.data("receipt.json")).unwrap();
+
+    assert_eq!(lab.install().settings().get("agents"), None);
+
+    lab.home.write(".codex/agents/soluna_fixer.toml", "");
+    lab.refuse(&["install", "--roles"], "already taken");
+}
+
+#[test]
+fn uninstall_follows_a_moved_codex_home_and_its_own_data_directory() {
+    let mut lab = Lab::new();
+    lab.set_config(RICH).succeed(INSTALL);
+    let (runtime, moved) = (lab.data("bin/soluna"), lab.home.path("moved"));
+    fs::rename(lab.codex_home(), &moved).unwrap();
+    let elsewhere = lab.home.path("elsewhere");
+    lab.set_env("CODEX_HOME", moved).set_env("XDG_DATA_HOME", elsewhere);
+
+    lab.command(&runtime, &["uninstall"]).outcome().expect(0).says("Uninstalled");
+
+    assert_eq!((lab.config().as_str(), runtime.exists()), (RICH, false));
+    lab.codex(&["plugin", "list"]).outcome().expect(0);
 }
 
 #[test]
@@ -154,17 +187,20 @@ fn asking_for_the_commander_again_outweighs_an_edit() {
 }
 
 #[test]
-fn the_trust_in_the_hook_goes_with_it_and_other_trust_stays() {
+fn the_trust_in_the_hook_goes_with_it_and_other_trust_stays_with_its_hooks() {
     for arguments in [&["uninstall"][..], &["install", "--no-hooks"]] {
         let lab = Lab::new();
         lab.set_config(RICH).succeed(INSTALL);
         let key = |file: &str, index| format!("{}:session_start:{index}:0", lab.home.path(file).display());
-        let keys = [key(".codex/config.toml", 0), key("project/config.toml", 1), key(".codex/config.toml", 1)];
-        let trust = keys.each_ref().map(|key| format!("\n[hooks.state.{key:?}]\ntrusted_hash = 'sha256:0'\n"));
+        let ([first, second, third], project) = ([0, 1, 2].map(|index| key(CONFIG, index)), key("project/a.toml", 1));
+        let trust = [(&third, "later"), (&first, "earlier"), (&second, "soluna"), (&project, "project")]
+            .map(|(key, hash)| format!("\n[hooks.state.{key:?}]\ntrusted_hash = '{hash}'\n"));
+        let later = "\n[[hooks.SessionStart]]\nhooks = [{ type = 'command', command = 'true' }]\n";
 
-        lab.set_config(lab.config() + &trust.concat()).succeed(arguments);
+        lab.set_config(lab.config() + later + &trust.concat()).succeed(arguments);
 
-        let hash = json!({"trusted_hash": "sha256:0"});
-        assert_eq!(lab.settings()["hooks"]["state"], json!({&keys[0]: hash, &keys[1]: hash}));
+        let note = |hash| json!({"trusted_hash": hash});
+        let expected = json!({first: note("earlier"), second: note("later"), project: note("project")});
+        assert_eq!(lab.settings()["hooks"]["state"], expected);
     }
 }

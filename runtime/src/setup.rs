@@ -1,23 +1,13 @@
-//! The command line.
+//! The grammar of the installer's commands, which the runtime shows in its own help and completions.
 
-use std::path::PathBuf;
+use clap::{Args, Subcommand};
 
-use clap::{Args, Parser, Subcommand};
-
-/// Installs Soluna into Codex and DeepSeek Harness (DSH).
-#[derive(Parser)]
-#[command(version, after_help = "Example:\n  soluna-installer install")]
-pub struct Cli {
-    #[command(subcommand)]
-    pub command: Command,
-}
+pub const INSTALLER: &str = "soluna-installer";
 
 #[derive(Subcommand)]
-pub enum Command {
+pub enum Setup {
     /// Install Soluna, or repair an installation
-    #[command(
-        after_help = "Examples:\n  soluna install --dry-run\n  soluna install --codex --commander\n  soluna install --dsh --profile web"
-    )]
+    #[command(after_help = "Examples:\n  soluna install --dry-run\n  soluna install --codex --commander")]
     Install(Install),
     /// Remove Soluna and give back the settings that it changed
     #[command(after_help = "Examples:\n  soluna uninstall\n  soluna uninstall --dsh --profile web")]
@@ -28,13 +18,6 @@ pub enum Command {
     /// Prove each link from the host to a worker, without calling a model
     #[command(after_help = "Example:\n  soluna doctor --codex --json")]
     Doctor(Doctor),
-    /// Build the release zip and its checksum
-    #[command(after_help = "Example:\n  cargo run --release -- package")]
-    Package {
-        /// The directory to put them in
-        #[arg(long, value_name = "DIR", default_value = "target/dist")]
-        output: PathBuf,
-    },
 }
 
 #[derive(Args)]
