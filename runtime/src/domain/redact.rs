@@ -32,6 +32,11 @@ impl Secrets {
         }
     }
 
+    /// Drops `value`, which is out in the open. Redacting it would only garble the paths that it is in.
+    pub fn forget(&mut self, value: &str) {
+        self.0.remove(value);
+    }
+
     /// Takes the values in a secret file: of `NAME=value` and `"name": "value"` lines, and of key material.
     pub fn add_file(&mut self, file: &str, text: &str) {
         // A certificate is public, and a bundle of them is long.
@@ -42,7 +47,16 @@ impl Secrets {
             return self.add_json(file, &json);
         }
         for (number, line) in text.lines().map(str::trim).enumerate() {
-            let pair = line.split_once(['=', ':']).filter(|(_, value)| !value.trim_matches('=').is_empty());
+            let password = match file {
+                ".netrc" => line.split_whitespace().skip_while(|word| *word != "password").nth(1),
+                ".pgpass" => line.splitn(5, ':').nth(4),
+                ".git-credentials" => url_password(line),
+                _ => None,
+            };
+            password.into_iter().for_each(|password| self.add(&format!("{file} password"), password));
+            // npm's names have a colon in them.
+            let separators: &[char] = if file == ".npmrc" { &['='] } else { &['=', ':'] };
+            let pair = line.split_once(separators).filter(|(_, value)| !value.trim_matches('=').is_empty());
             match pair {
                 Some((name, value)) => self
                     .add_setting(name.rsplit([' ', '#']).find(|word| !word.is_empty()).unwrap_or(file), unquote(value)),
@@ -64,13 +78,9 @@ impl Secrets {
     /// In a secret file any name may hold a secret, but `NODE_ENV=production` does not.
     fn add_setting(&mut self, name: &str, value: &str) {
         self.add_variable(name, value);
-        let has = |kind: fn(&u8) -> bool| value.as_bytes().iter().any(kind);
-        // Such as `us-east-1`.
-        let is_slug = value.contains(['-', '.']) && !has(u8::is_ascii_uppercase);
-        let is_mixed = has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic) && !is_slug;
-        let random = value.len() >= 16 || (value.len() >= 8 && is_mixed);
+        let value = value.strip_prefix("Bearer ").or(value.strip_prefix("Basic ")).unwrap_or(value);
         let address = value.contains("://") && !value.contains(['@', '?']);
-        if random && !address && !is_path(value) && !value.contains(' ') {
+        if looks_random(value) && !address && !is_path(value) && !value.contains(' ') {
             self.add(name, value);
         }
     }
@@ -86,6 +96,14 @@ impl Secrets {
     }
 }
 
+fn looks_random(value: &str) -> bool {
+    let has = |kind: fn(&u8) -> bool| value.as_bytes().iter().any(kind);
+    // Such as `us-east-1`.
+    let is_slug = value.contains(['-', '.']) && !has(u8::is_ascii_uppercase);
+    let is_mixed = has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic) && !is_slug;
+    value.len() >= 16 || (value.len() >= 8 && is_mixed)
+}
+
 fn is_path(value: &str) -> bool {
     let plain = |name: &str| name.len() < 24 && !name.contains(['+', '=']);
     ["/", "./", "../", "~/"].iter().any(|start| value.starts_with(start)) && value.split('/').all(plain)
@@ -93,7 +111,8 @@ fn is_path(value: &str) -> bool {
 
 fn url_password(value: &str) -> Option<&str> {
     let (user, _) = value.split_once("://")?.1.split('/').next()?.rsplit_once('@')?;
-    Some(user.split_once(':').map_or(user, |(_, password)| password))
+    // A token may stand in for the user's name.
+    user.split_once(':').map(|(_, password)| password).or(looks_random(user).then_some(user))
 }
 
 fn unquote(value: &str) -> &str {
@@ -159,7 +178,8 @@ mod tests {
         let mut secrets = Secrets::default();
         secrets.add_variable("DB_PASSWORD", "opensesame");
         secrets.add_variable("SSH_AUTH_SOCK", "/run/agent");
-        secrets.add_file(".env", "NODE_ENV=production\r\nexport STRIPE = \"sk_live_12\" # x\nDB=postgres://u:hunter22@db/x\nURL=http://localhost:3000");
+        secrets.add_file(".env", "NODE_ENV=production\r\nexport STRIPE = \"sk_live_12\" # x");
+        secrets.add_file(".env", "DB=postgres://u:hunter22@db/x\nURL=http://localhost:3000");
         secrets.add_variable("PWD", "/srv/customer-billing-service-api");
         secrets.add_file(".env", "AWS_REGION=us-east-1");
         let redactor = Redactor::new(secrets);
@@ -172,5 +192,23 @@ mod tests {
              http://localhost:3000"
         );
         assert_eq!(redactor.reveal(redacted.as_bytes()), text.as_bytes());
+    }
+
+    #[test]
+    fn each_kind_of_secret_file_gives_up_its_token() {
+        for (file, line, is_secret) in [
+            (".npmrc", "//packages.invalid/:_authToken=opensesame", true),
+            (".netrc", "machine db.invalid login me password opensesame", true),
+            (".pgpass", "localhost:5432:db:me:opensesame", true),
+            (".git-credentials", "https://me:opensesame@git.invalid", true),
+            (".env", "DB=postgres://opensesame@localhost/db", false),
+        ] {
+            let mut secrets = Secrets::default();
+            secrets.add_file(file, line);
+            assert_eq!(Redactor::new(secrets).finds("opensesame"), is_secret, "{line}");
+        }
+        let mut secrets = Secrets::default();
+        secrets.add_file(".env", "HEADER='Bearer a1b2c3d4e5'");
+        assert!(Redactor::new(secrets).finds("a1b2c3d4e5"));
     }
 }
