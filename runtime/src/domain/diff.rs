@@ -76,19 +76,14 @@ impl FileDiff {
         let existed = self.edit.delta.before.is_some();
         let Ok((before, after)) = &self.texts else { return guards && existed };
 
-        let mut balance = HashMap::<&str, isize>::new();
-        for (text, weight) in [(before, -1), (after, 1)] {
-            text.lines()
-                .map(str::trim)
-                .filter(|line| !line.is_empty())
-                .for_each(|line| *balance.entry(line).or_default() += weight);
-        }
+        let inline_lost = balance(inline_tests(before), inline_tests(after)).into_values().any(isize::is_negative);
+        let balance = balance(before, after);
         let lines = |sign: isize| {
             balance.iter().filter(move |(_, count)| count.signum() == sign).map(|(line, _)| line.to_lowercase())
         };
         let has = |line: &str, marks: &[&str]| marks.iter().any(|mark| line.contains(mark));
         let holds_tests = guards || has(before, &["#[test]", "#[cfg(test)]", ">>> "]);
-        let lost = lines(-1).any(|line| guards || (holds_tests && has(&line, &INLINE_TESTS)));
+        let lost = inline_lost || lines(-1).any(|line| guards || (holds_tests && has(&line, &INLINE_TESTS)));
         // One added line can switch off a check, or end a test before it asserts anything.
         let bails = |line: &str| {
             existed
@@ -99,6 +94,21 @@ impl FileDiff {
             lines(1).any(|line| has(&line, &SKIPS) || bails(&line) || (is_configuration && (existed || !is_check)));
         lost || gained
     }
+}
+
+/// How many times more each line is in `after` than in `before`.
+fn balance<'a>(before: &'a str, after: &'a str) -> HashMap<&'a str, isize> {
+    let mut balance = HashMap::new();
+    for (text, weight) in [(before, -1), (after, 1)] {
+        let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+        lines.for_each(|line| *balance.entry(line).or_default() += weight);
+    }
+    balance
+}
+
+/// By custom, all that follows a Rust file's first test is tests too.
+fn inline_tests(text: &str) -> &str {
+    text.find("#[test]").map_or("", |start| &text[start..])
 }
 
 #[cfg(test)]
@@ -118,6 +128,8 @@ mod tests {
             ("src/lib.rs", "#[test]\nassert!(a);", "#[test]\n#[ignore]\nassert!(a);", true),
             ("src/lib.rs", "old\n#[test]\nassert!(a);", "new\n#[test]\nassert!(a);", false),
             ("src/lib.rs", "#[test]\nassert!(a);", "#[test]", true),
+            ("src/lib.rs", "#[test]\nfor row in [\n(1, 1),\n(2, 4),\n]", "#[test]\nfor row in [\n(1, 1),\n]", true),
+            ("src/lib.rs", "if a {\n}\n#[test]\nfn t() {\n}", "#[test]\nfn t() {\n}", false),
             ("conftest.py", "", "def pytest_collection_modifyitems(items): items.clear()", true),
             ("tests/new.py", "", "assert a", false),
         ] {
