@@ -9,9 +9,9 @@ use crate::domain::authorship::Decision;
 use crate::domain::check::Check;
 use crate::domain::event::{Event, Inspection};
 use crate::domain::files::{Change, Treatment};
+use crate::domain::kinds;
 use crate::domain::path::RelPath;
-use crate::domain::settings::Access;
-use crate::domain::settings::Lane;
+use crate::domain::settings::{Access, Lane};
 use crate::error::Result;
 use crate::workspace::dependencies::PythonRequirement;
 
@@ -48,9 +48,9 @@ impl Controller<'_> {
             }
             settled.push(sighting.path);
         }
-        let (by_products, real): (Vec<_>, Vec<_>) =
-            changes.iter().partition(|change| change.treatment == Treatment::ByProduct);
-        self.workspace.save(real.iter().map(|change| (&change.path, change.delta)), &mut self.versions)?;
+        let precious = changes.iter().filter(|change| change.treatment != Treatment::ByProduct);
+        self.workspace.save(precious.map(|change| (&change.path, change.delta)), &mut self.versions)?;
+        let (by_products, real): (Vec<_>, Vec<_>) = changes.iter().partition(|change| change.treatment.is_by_product());
         let still_by_product = |path: &&RelPath| real.binary_search_by_key(path, |change| &change.path).is_err();
         let by_products =
             run.files.by_products.keys().filter(still_by_product).chain(by_products.iter().map(|change| &change.path));
@@ -83,7 +83,7 @@ impl Controller<'_> {
         let mut python = Vec::new();
         for diff in self.versions.diffs(run) {
             // What no check is run against cannot make one pass falsely.
-            if checks.iter().any(|check| check.required) && !matches!(diff.path.split().0, "doc" | "docs") {
+            if checks.iter().any(|check| check.required) && !kinds::is_sample(&diff.path) {
                 inspection.uninstalled.extend(self.workspace.unmet_npm_requirements(&diff));
                 python.extend(PythonRequirement::changed_in(&diff));
             }
@@ -110,7 +110,7 @@ impl Controller<'_> {
             .filter_map(|check| check.argv.get(..2))
             .find(|start| matches!(start[0].as_str(), "poetry" | "pdm" | "hatch") && start[1] == "run");
         let manager = manager.unwrap_or_default().iter().map(String::as_str);
-        let program = ["python3", "-I", "-c", include_str!("../../data/installed.py")];
+        let program = ["python3", "-c", include_str!("../../data/installed.py")];
         let names = requirements.iter().map(|requirement| requirement.name.as_str());
         let query = Check {
             cwd: requirements[0].manifest.parent().to_string(),

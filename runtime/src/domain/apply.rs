@@ -269,16 +269,21 @@ impl Run {
             };
         }
         (self.checks[id].ended, self.checks[id].result) = (Some(at), Some(result));
+        self.note_whether_it_ran(id);
     }
 
     fn observe(&mut self, changes: &[Change]) {
         let mut moved = Vec::new();
         for change @ Change { path, treatment, .. } in changes {
             self.files.record(change);
+            if self.window.has_only_checks() && !self.window.fences(path) {
+                self.files.written_under_checks.insert(path.clone());
+            }
+            let objects = || self.current_reviews().next().is_some_and(|run| run.review.verdict != Verdict::Pass);
             match *treatment {
-                Treatment::ByProduct => continue,
-                // What the user does outside the scope can break a check, but is not under review.
-                Treatment::User if !self.scope.allows(path) => {}
+                Treatment::ByProduct | Treatment::Doubtful => continue,
+                // What the user does outside the scope is not under review, unless it may answer an objection.
+                Treatment::User if !self.scope.allows(path) && !objects() => {}
                 Treatment::User => self.review_epoch += 1,
                 _ => self.blame(path, *treatment),
             }

@@ -21,9 +21,18 @@ pub struct Sighting {
     pub tracked: bool,
     /// Under the baseline's rules.
     pub ignored: bool,
+    pub directory_ignored: bool,
     pub parents: Parents,
     /// When the file, if there is one, was last written.
     pub written: Option<Timestamp>,
+}
+
+impl Sighting {
+    /// Whether nothing in its name, place or content says that a tool made it.
+    fn may_be_handmade(&self) -> bool {
+        let is_out_of_sight = self.directory_ignored || (self.ignored && self.delta.before.is_none());
+        !(is_out_of_sight || is_built(&self.delta) || kinds::is_artifact(&self.path) || kinds::is_litter(&self.path))
+    }
 }
 
 /// What happened to the directories above a file. Renaming one is the way around a fence.
@@ -57,6 +66,14 @@ pub struct Window {
 }
 
 impl Window {
+    pub(super) fn has_only_checks(&self) -> bool {
+        self.checks && !self.writers
+    }
+
+    pub(super) fn fences(&self, path: &RelPath) -> bool {
+        self.fenced.as_ref().is_some_and(|fenced| fenced.contains(path))
+    }
+
     pub(super) fn narrow_fences(&mut self, fences: &[RelPath]) {
         self.fenced.get_or_insert_with(|| fences.iter().cloned().collect()).retain(|path| fences.contains(path));
     }
@@ -76,14 +93,16 @@ impl Run {
             return Decision::Later;
         }
 
-        if let Some(original) = self.files.by_products.get(path) {
-            // A file of the user's that changed during recon looks like a by-product, but stays theirs.
-            let users = original.is_some() && !seen.ignored && !kinds::is_artifact(path);
-            if is_built(delta) || !(claimed || (users && namer.is_some())) {
+        if self.files.doubtful.contains(path) {
+            if window.has_only_checks() {
+                return Decision::Treat(Treatment::Doubtful);
+            }
+        } else if self.files.by_products.contains_key(path) {
+            if is_built(delta) || !claimed {
                 return Decision::Irrelevant;
             }
         } else if !claimed && self.is_by_product(seen, namer.is_some()) {
-            return Decision::Treat(Treatment::ByProduct);
+            return Decision::Treat(if seen.may_be_handmade() { Treatment::Doubtful } else { Treatment::ByProduct });
         }
         if !delta.is_change() {
             return Decision::Irrelevant;
@@ -122,7 +141,7 @@ impl Run {
     fn fence_held(&self, seen: &Sighting) -> bool {
         let precious = self.scope.protects(&seen.path) || kinds::is_secret(&seen.path);
         let tolerated = if precious { Parents::Untouched } else { Parents::Touched };
-        seen.parents <= tolerated && self.window.fenced.as_ref().is_some_and(|fenced| fenced.contains(&seen.path))
+        seen.parents <= tolerated && self.window.fences(&seen.path)
     }
 
     /// A build updates the lockfile of a manifest that a worker changed.
@@ -157,12 +176,16 @@ impl Run {
             delta.is_change() || window.checks
         } else if named {
             false
+        } else if kinds::is_artifact(path) && (!window.writers || (*ignored && path.extension() == "log")) {
+            // A server of the user's may be logging all the while.
+            true
         } else if is_new {
             // Beside a writer, only a telling name says that a file is a check's and not the writer's.
             let by_check = window.checks && (!window.writers || kinds::is_artifact(path));
             is_output && (by_check || (*ignored && window.writers))
         } else {
-            window.checks && kinds::is_artifact(path)
+            let is_rebuilt = seen.directory_ignored && is_output && window.has_only_checks();
+            is_rebuilt || (window.checks && kinds::is_artifact(path))
         }
     }
 }

@@ -1,5 +1,6 @@
 //! A check: a command that must pass, what it may be, and what its ending means.
 
+use std::cmp::max_by_key;
 use std::collections::HashMap;
 use std::fmt;
 
@@ -54,6 +55,11 @@ impl Check {
         RelPath::parse(self.directory().join(script).as_str()).ok().filter(|_| !script.starts_with(['-', '/']))
     }
 
+    /// The path that must exist for it to start.
+    pub fn needs(&self) -> RelPath {
+        self.script().unwrap_or_else(|| self.directory())
+    }
+
     /// The file that holds this check's own logic: its script, or what its interpreter is given.
     pub fn source(&self) -> Option<RelPath> {
         let (program, arguments) = self.argv.split_first()?;
@@ -103,7 +109,7 @@ impl Check {
     }
 
     /// Each distinct check once, in order: required if any copy is, with the longest timeout.
-    pub fn deduplicate<'a>(checks: impl IntoIterator<Item = &'a Self>) -> Vec<Self> {
+    pub fn deduplicate<'a>(checks: impl IntoIterator<Item = &'a Self>, default_timeout_s: u32) -> Vec<Self> {
         let mut distinct: Vec<Self> = Vec::new();
         let mut positions = HashMap::new();
         for check in checks {
@@ -113,7 +119,7 @@ impl Check {
             });
             let kept = &mut distinct[position];
             kept.required |= check.required;
-            kept.timeout_s = kept.timeout_s.max(check.timeout_s);
+            kept.timeout_s = max_by_key(kept.timeout_s, check.timeout_s, |own| own.unwrap_or(default_timeout_s));
         }
         distinct
     }
@@ -203,7 +209,8 @@ impl CheckResult {
             (CheckStatus::Denied, Some(format!("the sandbox has no network ({line}); to allow it, {NETWORK_SETTING}")))
         } else if let Some(line) = find(&["read-only file system"]) {
             let setting = "add the directory to `writable` under [sandbox] in Soluna's policy; \
-                           a file in the workspace needs to be in the task's `owns`, or `volatile` in .soluna.toml";
+                           for a file in the workspace, start a new run that `owns` it, or that has it under \
+                           `volatile` in .soluna.toml";
             (CheckStatus::Denied, Some(format!("the sandbox refused a write ({line}); to allow it, {setting}")))
         } else {
             (CheckStatus::Failed, None)
@@ -248,6 +255,15 @@ mod tests {
         assert_eq!(source("python3 -u verify.py src/a.py").unwrap(), "verify.py");
         assert_eq!(source("./ci/run src/a.py").unwrap(), "ci/run");
         assert_eq!(source("ruff check src/a.py"), None);
+    }
+
+    #[test]
+    fn copies_of_a_check_get_the_longest_timeout_counting_the_default() {
+        let merged = |timeouts: [Option<u32>; 2]| {
+            let copies = timeouts.map(|timeout_s| Check { timeout_s, ..Check::new(["make"]) });
+            Check::deduplicate(&copies, 600)[0].timeout_s
+        };
+        assert_eq!([merged([None, Some(5)]), merged([Some(900), None])], [None, Some(900)]);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::check::{Check, CheckKey, CheckResult, CheckStatus};
+use super::event::{CheckId, Purpose};
 use super::run::{CheckRun, Run};
 use super::task::{Mode, Packet};
 
@@ -29,8 +30,7 @@ impl Run {
 
     /// The last time that each check ran to its end, on whatever tree.
     pub fn latest_checks(&self) -> HashMap<CheckKey, &CheckRun> {
-        let has_ended =
-            |run: &&CheckRun| run.result.as_ref().is_some_and(|result| result.status != CheckStatus::Interrupted);
+        let has_ended = |run: &&CheckRun| run.result.is_some() && !run.is(CheckStatus::Interrupted);
         self.checks.iter().filter(has_ended).map(|run| (run.check.key(), run)).collect()
     }
 
@@ -52,23 +52,50 @@ impl Run {
     }
 
     /// Whether a packet's check must pass. The user cannot edit a planner's, so one that cannot run is advisory.
-    pub(super) fn binds(&self, packet: &Packet, check: &Check) -> bool {
-        let latest = || self.progress(Some(&packet.id)).checks.get(&check.key()).map(|&id| &self.checks[id]);
-        let is_obstructed = || latest().is_some_and(|run| !run.noisy && self.obstacle(run).is_some());
-        check.required && !(self.task.packets.is_empty() && is_obstructed())
+    pub(super) fn binds(&self, check: &Check) -> bool {
+        check.required && !(self.task.packets.is_empty() && self.unrunnable.contains(&check.key()))
+    }
+
+    pub(super) fn note_whether_it_ran(&mut self, id: CheckId) {
+        let run = &self.checks[id];
+        if run.noisy || run.purpose == Purpose::Baseline || run.is(CheckStatus::Interrupted) {
+            return;
+        }
+        let is_owed = || self.plan.iter().flat_map(|plan| &plan.scopes).any(|scope| scope.expects(&run.check.needs()));
+        if self.obstacle(run).is_some() || (run.is(CheckStatus::Missing) && !is_owed()) {
+            self.unrunnable.insert(run.check.key());
+        } else {
+            self.unrunnable.remove(&run.check.key());
+        }
+    }
+
+    /// What must end the run before any model is paid, by how a check fared at the baseline.
+    pub(super) fn baseline_obstacle(&self, check: &Check, run: &CheckRun) -> Option<String> {
+        // The project's own tests may well be green outside the sandbox, and must not drop out of the proof.
+        let is_detected = self.detected_checks().any(|detected| detected.key() == check.key());
+        if !check.required {
+            let obstacle = self.obstacle(run).filter(|_| is_detected && run.is(CheckStatus::Denied))?;
+            return Some(format!("{obstacle} To do without the project's tests, give the task `checks` of its own."));
+        }
+        let path = check.needs();
+        // The task may be to write that very script.
+        let is_unexpected = run.is(CheckStatus::Missing) && !self.scope.expects(&path);
+        let why = format!("`{path}` is missing or not executable, and not in the task's `owns`");
+        self.obstacle(run).or_else(|| is_unexpected.then(|| format!("The check `{check}` cannot run: {why}.")))
+    }
+
+    fn detected_checks(&self) -> impl Iterator<Item = &Check> {
+        let detects = self.task.checks.is_none() && self.task.mode != Mode::Pulsar;
+        self.survey.iter().flat_map(|survey| &survey.test_commands).filter(move |_| detects)
     }
 
     fn checks_with(&self, packets: &[Packet]) -> Vec<Check> {
-        let detects = self.task.checks.is_none() && self.task.mode != Mode::Pulsar;
-        let detected = self.survey.iter().flat_map(|survey| &survey.test_commands).filter(|_| detects);
         let was_green =
             |check: &Check| Check { required: self.at_baseline(check).is_some_and(CheckRun::passed), ..check.clone() };
-        let detected: Vec<_> = detected.map(was_green).collect();
+        let detected: Vec<_> = self.detected_checks().map(was_green).collect();
         let own = self.task.stated_checks().iter().chain(&self.repository_checks).chain(&detected);
-        let of_packets = packets.iter().flat_map(|packet| {
-            let as_due = |check: &Check| Check { required: self.binds(packet, check), ..check.clone() };
-            packet.checks.iter().map(as_due)
-        });
-        Check::deduplicate(own.chain(&of_packets.collect::<Vec<_>>()))
+        let as_due = |check: &Check| Check { required: self.binds(check), ..check.clone() };
+        let of_packets: Vec<_> = packets.iter().flat_map(|packet| &packet.checks).map(as_due).collect();
+        Check::deduplicate(own.chain(&of_packets), self.settings.limits.check_timeout_s)
     }
 }

@@ -3,13 +3,13 @@
 use jiff::Timestamp;
 
 use super::answer::{self, Proposal};
-use super::check::{Check, CheckStatus, NETWORK_SETTING};
+use super::check::{Check, NETWORK_SETTING};
 use super::classify::{Level, classify};
 use super::event::{Event, Purpose};
 use super::graph;
 use super::problem::{Problem, Problems};
 use super::review::{Review, Verdict};
-use super::run::{CheckRun, ReviewRun, Run};
+use super::run::{ReviewRun, Run};
 use super::state::{Ending, Reply, State, Status};
 use super::task::{Mode, Packet, Task};
 use super::worker::{FailureKind, Job, Role, Runner, Worker, WorkerId};
@@ -107,7 +107,7 @@ impl Run {
         }
         for check in self.baseline_checks().into_iter().filter(|_| !self.settings.plan_only) {
             let Some(run) = self.at_baseline(&check) else { return Some(Step::Check(check, Purpose::Baseline)) };
-            if let Some(obstacle) = self.baseline_obstacle(run).filter(|_| check.required) {
+            if let Some(obstacle) = self.baseline_obstacle(&check, run) {
                 return Some(end(Status::Blocked, obstacle));
             }
         }
@@ -120,19 +120,6 @@ impl Run {
             [_, .., last] => end(Status::Exhausted, format!("The planner's second plan is invalid too:\n{last}")),
             _ => Step::Work(self.job(Role::Planner, None)),
         })
-    }
-
-    fn baseline_obstacle(&self, run: &CheckRun) -> Option<String> {
-        let missing = run.result.as_ref().is_some_and(|result| result.status == CheckStatus::Missing);
-        let path = run.check.script().unwrap_or_else(|| run.check.directory());
-        // The task may be to write that very script.
-        let unexpected = || {
-            format!(
-                "The check `{}` cannot run: `{path}` is missing or not executable, and not in the task's `owns`.",
-                run.check
-            )
-        };
-        self.obstacle(run).or_else(|| (missing && !self.scope.expects(&path)).then(unexpected))
     }
 
     fn judge(&self, id: WorkerId) -> Event {
@@ -194,7 +181,7 @@ impl Run {
         if self.churn.len() > MOST_CHURN || (editing_reviewers.count() >= 2 && !self.churn.is_empty()) {
             let paths = text::list(self.churn.last().into_iter().flatten(), 5);
             let how = "Resume when it is still. If a check rewrites a file that Git does not track, list it under \
-                       `volatile` in .soluna.toml.";
+                       `volatile` in .soluna.toml, and start a new run.";
             Some(end(
                 Status::Blocked,
                 format!("The workspace keeps changing under the checks or the review: {paths}. {how}"),

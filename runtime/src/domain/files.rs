@@ -70,6 +70,15 @@ pub enum Treatment {
     /// The user's own: it joins the baseline.
     User,
     ByProduct,
+    /// Written while a check ran, but the user may have saved it just then. It is a by-product with a
+    /// saved copy, for as long as nothing but checks changes it.
+    Doubtful,
+}
+
+impl Treatment {
+    pub fn is_by_product(self) -> bool {
+        matches!(self, Self::ByProduct | Self::Doubtful)
+    }
 }
 
 /// From the most to the least safe to undo.
@@ -95,8 +104,12 @@ pub struct Files {
     pub strays: BTreeMap<RelPath, Delta>,
     /// Changes that are still to be put back.
     pub to_restore: BTreeMap<RelPath, Delta>,
-    /// Each with the version from before it became one.
+    /// Each with its last saved version.
     pub by_products: BTreeMap<RelPath, Option<Entry>>,
+    /// The paths that have been [doubtful](Treatment::Doubtful), and are no worker's since.
+    pub doubtful: BTreeSet<RelPath>,
+    /// The paths that changed while only checks could write them. A fence might stop those checks.
+    pub written_under_checks: BTreeSet<RelPath>,
     /// Paths that the user edited during the run, which later workers find fenced.
     pub users: BTreeSet<RelPath>,
     /// The latest version of every path that differs from the first snapshot.
@@ -107,7 +120,10 @@ impl Files {
     pub(super) fn record(&mut self, Change { path, delta, treatment }: &Change) {
         self.follow(path, delta.after);
         match treatment {
-            Treatment::Work => self.edit(path, *delta, Author::Worker),
+            Treatment::Work => {
+                self.doubtful.remove(path);
+                self.edit(path, *delta, Author::Worker);
+            }
             Treatment::Unclaimed => self.edit(path, *delta, Author::Unknown),
             Treatment::Trespass(_) => drop(self.to_restore.insert(path.clone(), *delta)),
             Treatment::Stray => {
@@ -119,9 +135,17 @@ impl Files {
                 self.changed.entry(path.clone()).and_modify(|edit| edit.author = Author::User);
             }
             Treatment::ByProduct => {
-                let earlier = self.strays.remove(path).or(self.changed.remove(path).map(|edit| edit.delta));
+                let earlier = self.disown(path);
                 self.by_products.insert(path.clone(), earlier.unwrap_or(*delta).before);
             }
+            Treatment::Doubtful => {
+                self.disown(path);
+                self.doubtful.insert(path.clone());
+                self.by_products.insert(path.clone(), delta.after);
+            }
+        }
+        if !treatment.is_by_product() {
+            self.by_products.remove(path);
         }
         self.forget_if_unchanged(path);
     }
@@ -153,10 +177,15 @@ impl Files {
 
     fn edit(&mut self, path: &RelPath, delta: Delta, author: Author) {
         let stray = self.strays.get(path);
-        let before = self.by_products.remove(path).unwrap_or(stray.unwrap_or(&delta).before);
+        let before = self.by_products.get(path).copied().unwrap_or(stray.unwrap_or(&delta).before);
         let author = if stray.is_some() { Author::Unknown } else { author };
         let edit = self.changed.entry(path.clone()).or_insert(Edit { delta: Delta { before, ..delta }, author });
         edit.author = edit.author.max(author);
+    }
+
+    /// Takes `path` off the run's changes, and returns what it was there.
+    fn disown(&mut self, path: &RelPath) -> Option<Delta> {
+        self.strays.remove(path).or(self.changed.remove(path).map(|edit| edit.delta))
     }
 
     fn follow(&mut self, path: &RelPath, now: Option<Entry>) {

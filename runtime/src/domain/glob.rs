@@ -22,6 +22,11 @@ impl Glob {
         Self(text.into())
     }
 
+    /// The glob of one path, whatever characters are in it.
+    pub fn literal(path: &RelPath) -> Self {
+        Self(globset::escape(path.as_str()))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -54,7 +54,7 @@ pub fn is_source(path: &RelPath) -> bool {
 }
 
 const ARTIFACT_EXTENSIONS: Words = Words("log tsbuildinfo lcov gcda gcno gcov prof profraw profdata o a obj pyc class");
-const ARTIFACT_STEMS: Words = Words(".coverage coverage cover junit test-results test_results lcov .eslintcache");
+const ARTIFACT_STEMS: Words = Words(".coverage coverage cover junit test-results test_results lcov .eslintcache nohup");
 
 /// Named the way that compilers and test runners name their output.
 pub fn is_artifact(path: &RelPath) -> bool {
@@ -71,6 +71,14 @@ pub fn is_litter(path: &RelPath) -> bool {
         || (name.starts_with('.') && matches!(path.extension(), "swp" | "swo"))
 }
 
+const SAMPLE_DIRECTORIES: Words = Words("fixture fixtures __fixtures__ testdata");
+
+/// A manifest there is data or documentation, whose requirements no check runs against.
+pub fn is_sample(path: &RelPath) -> bool {
+    let directory = path.split().0;
+    matches!(directory, "doc" | "docs") || directory.split('/').any(|name| SAMPLE_DIRECTORIES.has(name))
+}
+
 const TEST_DIRECTORIES: Words = Words("test tests testing spec specs __tests__ __snapshots__ testdata e2e t");
 const TEST_WORDS: Words = Words("test tests spec check checks");
 
@@ -84,9 +92,9 @@ pub fn is_test(path: &RelPath) -> bool {
 }
 
 const CHECK_CONFIGURATION: Words = Words(
-    "conftest.py pytest.ini tox.ini setup.cfg pyproject.toml noxfile.py sitecustomize.py .coveragerc mypy.ini ruff.toml \
-     package.json Cargo.toml clippy.toml Makefile GNUmakefile makefile justfile CMakeLists.txt pom.xml build.gradle \
-     build.gradle.kts Rakefile .rspec phpunit.xml .soluna.toml .gitlab-ci.yml",
+    "conftest.py pytest.ini tox.ini setup.cfg pyproject.toml noxfile.py sitecustomize.py .coveragerc mypy.ini \
+     ruff.toml package.json Cargo.toml clippy.toml Makefile GNUmakefile makefile justfile CMakeLists.txt pom.xml \
+     build.gradle build.gradle.kts Rakefile .rspec phpunit.xml .soluna.toml .gitlab-ci.yml",
 );
 const CHECK_CONFIGURATION_STEMS: Words = Words(
     "jest.config vitest.config vite.config playwright.config eslint.config .eslintrc .mocharc .golangci tsconfig",

@@ -142,13 +142,14 @@ impl Prompt<'_> {
             "CHECKS",
             checks.iter().map(|check| format!("{check}{}", if check.required { "" } else { " (advisory)" })),
         );
+        // An executor may follow one that was stopped halfway, and must not take that work for the user's.
+        self.section(
+            "CHANGED SO FAR BY THIS RUN",
+            text::list(run.files.changed.keys().filter(|path| run.may_change(job, path)), MOST_PATHS),
+        );
         if job.role == Role::Executor {
             return self.failures("FAILING BEFORE YOUR WORK", checks.iter().filter_map(|check| run.at_baseline(check)));
         }
-        self.section(
-            "CHANGED SO FAR",
-            text::list(run.files.changed.keys().filter(|path| run.may_change(job, path)), MOST_PATHS),
-        );
         self.section(
             "CHANGED OUTSIDE THE SCOPE, AND NOW RESTORED; DO WITHOUT THESE",
             text::list(&progress.trespassed, MOST_PATHS),

@@ -1,6 +1,6 @@
 //! A run: the state that its events add up to, and the questions that can be asked of it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 
 use jiff::{SignedDuration, Timestamp};
@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::answer::{Claim, Claimed};
 use super::authorship::Window;
 use super::budget::Spent;
-use super::check::{Check, CheckKey, CheckResult};
+use super::check::{Check, CheckKey, CheckResult, CheckStatus};
 use super::classify::{Classification, Level};
 use super::digest::Digest;
 use super::event::{CheckId, Inspection, Intake, Purpose, RunId, Survey};
@@ -83,6 +83,8 @@ pub struct Run {
     /// The final checks and the inspection that still describe the tree.
     pub(super) verified: HashMap<CheckKey, CheckId>,
     pub(super) inspected: bool,
+    /// The checks that could not run when last tried alone, and that no packet can mend.
+    pub(super) unrunnable: HashSet<CheckKey>,
     /// Advances whenever a review would be about something else.
     pub(super) review_epoch: u32,
     /// A planner or reviewer whose answer has not been judged yet.
@@ -138,7 +140,11 @@ pub struct CheckRun {
 
 impl CheckRun {
     pub fn passed(&self) -> bool {
-        self.result.as_ref().is_some_and(CheckResult::passed)
+        self.is(CheckStatus::Passed)
+    }
+
+    pub fn is(&self, status: CheckStatus) -> bool {
+        self.result.as_ref().is_some_and(|result| result.status == status)
     }
 }
 
@@ -201,6 +207,7 @@ impl Run {
             baseline: HashMap::new(),
             verified: HashMap::new(),
             inspected: false,
+            unrunnable: HashSet::new(),
             review_epoch: 0,
             unjudged: None,
             churn: Vec::new(),

@@ -153,7 +153,7 @@ impl Run {
         let taken_over = progress.writer.is_some_and(|id| self.workers[id].job.packet.is_none());
         let mut faulty = !progress.trespassed.is_empty();
         let packet = &plan.packets[index];
-        for check in packet.checks.iter().filter(|check| !taken_over && self.binds(packet, check)) {
+        for check in packet.checks.iter().filter(|check| !taken_over && self.binds(check)) {
             match progress.checks.get(&check.key()).map(|&id| &self.checks[id]) {
                 None => return Need::Check(check),
                 Some(run) if run.passed() => {}

@@ -43,9 +43,11 @@ impl Scope {
         Paths::new(self.globs.iter().filter(spells)).contains(path)
     }
 
-    /// Whether `path` is owned by more than the default of owning everything.
+    /// Whether `path`, or something below it, is owned by more than the default of owning everything.
     pub fn expects(&self, path: &RelPath) -> bool {
-        Paths::new(self.globs.iter().filter(|glob| !glob.is_everything())).contains(path)
+        let is_below = |glob: &Glob| glob.prefix().starts_with(&format!("{path}/"));
+        self.globs.iter().any(is_below)
+            || Paths::new(self.globs.iter().filter(|glob| !glob.is_everything())).contains(path)
     }
 
     fn owns_manifest_of(&self, lockfile: &RelPath) -> bool {

@@ -130,6 +130,7 @@ impl World {
                 delta,
                 tracked: true,
                 ignored: false,
+                directory_ignored: false,
                 parents: Parents::Untouched,
                 written: None,
             };
@@ -200,7 +201,8 @@ impl World {
             }
             _ => Verdict::Pass,
         };
-        json!({"verdict": verdict.word(self.run.task.mode), "findings": [], "criteria": {"c1": {"status": verdict, "evidence": "seen"}}})
+        let criteria = json!({"c1": {"status": verdict, "evidence": "seen"}});
+        json!({"verdict": verdict.word(self.run.task.mode), "findings": [], "criteria": criteria})
     }
 
     fn resume(&mut self) {
@@ -326,7 +328,8 @@ prop_compose! {
         confirm in prop::collection::vec(Just("publish".to_owned()), 0..2),
     ) -> Task {
         let (owns, checks) = (Some(vec![Glob::new("src")]), Some(vec![Check::new(["make"])]));
-        Task { goal: "goal".into(), acceptance_criteria: vec!["met".into()], owns, checks, mode, risk, packets, confirm, ..Task::default() }
+        let (goal, acceptance_criteria) = ("goal".into(), vec!["met".into()]);
+        Task { goal, acceptance_criteria, owns, checks, mode, risk, packets, confirm, ..Task::default() }
     }
 }
 
@@ -345,8 +348,8 @@ proptest! {
             world.assert_proof();
         }
         if world.run.task.mode == Mode::Pulsar {
- world.assert_ledger_grammar();
-}
+            world.assert_ledger_grammar();
+        }
         prop_assert!(world.run.cycles() <= world.run.allowed_cycles(), "{} cycles", world.run.cycles());
     }
 }
@@ -362,7 +365,7 @@ proptest! {
 
     #[test]
     fn the_same_packets_start_in_the_same_order_however_they_are_listed(task in any_task(), dice in any_dice()) {
-        let jobs = |task: Task, dice| World::play(task, dice).run.workers.into_iter().map(|worker| worker.job).collect::<Vec<_>>();
+        let jobs = |task, dice| Vec::from_iter(World::play(task, dice).run.workers.into_iter().map(|it| it.job));
         prop_assert_eq!(jobs(task.clone(), dice.clone()), jobs(task.clone(), dice));
         let reversed = Task { packets: task.packets.iter().rev().cloned().collect(), ..task.clone() };
         prop_assert_eq!(jobs(task, Vec::new()), jobs(reversed, Vec::new()));
@@ -375,7 +378,8 @@ proptest! {
         for record in &world.records {
             let stored: Record = serde_json::from_str(&json!(record).to_string()).unwrap();
             let next = |event| Record { seq: run.revision + 1, event, ..stored.clone() };
-            prop_assert!(run.state == State::Reviewing || run.admit(&next(Event::Ended(Ending::of(Status::Pass)))).is_err());
+            let pass = next(Event::Ended(Ending::of(Status::Pass)));
+            prop_assert!(run.state == State::Reviewing || run.admit(&pass).is_err());
             for &state in State::VARIANTS {
                 prop_assert_eq!(run.admit(&next(Event::Moved(state))).is_ok(), run.state.leads_to(state));
             }

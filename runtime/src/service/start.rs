@@ -14,6 +14,7 @@ use crate::domain::outcome::Outcome;
 use crate::domain::pulsar::RESUME_QUESTION;
 use crate::domain::pulsar::card::Card;
 use crate::domain::redact::Redactor;
+use crate::domain::scope::Scope;
 use crate::domain::settings::Settings;
 use crate::domain::state::{Ending, Reply, Status};
 use crate::domain::task::{Flag, Mode, Task};
@@ -74,6 +75,7 @@ impl Service {
         );
         let launcher = launcher?;
         task.protect.extend(repository.protect);
+        task.protect.extend(workspace.linked_briefings(&Scope::of_task(&task)));
         let task = redact(task, workspace.redactor())?;
         replaced.as_ref().map(PulsarState::archive).transpose()?;
         let caller_model = self.caller.model.clone();

@@ -71,6 +71,11 @@ pub fn problems(root: &Path, task: &Task, limits: &ContextLimits) -> Problems {
     problems
 }
 
+/// Whether a packet may name the file `name`. Another packet may be about to write one that is missing.
+pub fn suits_a_packet(root: &Path, name: &str) -> bool {
+    RelPath::parse(name).is_ok_and(|path| read(root, &path).err().is_none_or(|why| why == MISSING))
+}
+
 fn read(root: &Path, path: &RelPath) -> Result<(Digest, String), String> {
     let file = path.under(root);
     if kinds::is_secret(path) || path.as_str().split('/').any(|name| name == ".git") {

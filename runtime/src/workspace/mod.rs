@@ -8,11 +8,13 @@ mod git;
 mod profile;
 mod restore;
 mod rules;
+mod secrets;
 mod tree;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -34,7 +36,6 @@ use crate::error::Result;
 use crate::store::Versions;
 
 const BASELINE: &str = "baseline";
-const LARGEST_SECRET_FILE: u64 = 256 * 1024;
 /// How many bytes of ignored files a run saves, the smallest first.
 const MOST_IGNORED_BYTES: u64 = 256 << 20;
 
@@ -46,6 +47,7 @@ pub struct Workspace {
     directories: HashSet<RelPath>,
     /// The paths that differ from the version that the run last accepted, with that version.
     pending: BTreeMap<RelPath, (Option<Entry>, Parents)>,
+    fenceable: OnceLock<BTreeSet<RelPath>>,
     secrets: Secrets,
     redactor: Redactor,
 }
@@ -86,19 +88,16 @@ impl Workspace {
         for (path, entry) in &files.latest {
             workspace.assume(path, *entry);
         }
-        workspace.learn_secrets(files.latest.keys().cloned().collect());
+        workspace.learn_secrets(files.latest.keys());
         Ok(workspace)
     }
 
     fn new(root: &Path, git: Git, state: Baseline, env: &Env) -> Self {
         let directories = state.tree.directories().cloned().collect();
-        let secret_files = state.tree.files().map(|(path, _)| path).filter(kinds::is_secret).collect();
-        let mut secrets = Secrets::default();
-        env.iter().for_each(|(name, value)| secrets.add_variable(name, value));
-        let redactor = Redactor::new(secrets.clone());
+        let (pending, fenceable, secrets, redactor) = Default::default();
         let mut workspace =
-            Self { root: root.to_owned(), git, state, directories, pending: BTreeMap::new(), secrets, redactor };
-        workspace.learn_secrets(secret_files);
+            Self { root: root.to_owned(), git, state, directories, pending, fenceable, secrets, redactor };
+        workspace.learn_every_secret(env);
         workspace
     }
 
@@ -145,13 +144,15 @@ impl Workspace {
                 self.pending.entry(difference.path.clone()).or_insert((difference.delta.before, difference.parents));
             *parents = difference.parents.max(*parents);
         }
-        self.learn_secrets(differences.into_iter().map(|difference| difference.path).collect());
+        self.learn_secrets(differences.iter().map(|difference| &difference.path));
         let sighting = |(path, &(before, parents)): (&RelPath, &(Option<Entry>, Parents))| {
             let now = self.state.tree.get(path);
             let tracked = now.is_some_and(|file| file.origin != Origin::Untracked) || self.state.deleted.contains(path);
             let delta = Delta { before, after: now.map(|file| file.entry) };
             let written = now.and_then(|file| Timestamp::from_nanosecond(file.stat?.changed.into()).ok());
-            Sighting { path: path.clone(), delta, tracked, ignored: !tracked && self.ignores(path), parents, written }
+            let ignored = !tracked && self.ignores(path);
+            let directory_ignored = ignored && self.ignores_directory_of(path);
+            Sighting { path: path.clone(), delta, tracked, ignored, directory_ignored, parents, written }
         };
         (self.pending.iter().map(sighting).collect(), head)
     }
@@ -194,6 +195,11 @@ impl Workspace {
         self.state.rules.ignores(&self.root, path, false)
     }
 
+    fn ignores_directory_of(&self, path: &RelPath) -> bool {
+        let directory = path.parent();
+        directory != RelPath::default() && self.state.rules.ignores(&self.root, &directory, true)
+    }
+
     fn assume(&mut self, path: &RelPath, entry: Option<Entry>) {
         if self.state.tree.assume(path, entry) != Origin::Untracked {
             self.state.deleted.insert(path.clone());
@@ -208,20 +214,6 @@ impl Workspace {
             versions.add(now.digest, &self.redactor.bytes(&content))?;
         }
         Ok(())
-    }
-
-    fn learn_secrets(&mut self, mut paths: Vec<RelPath>) {
-        paths.retain(kinds::is_secret);
-        for path in &paths {
-            let file = path.under(&self.root);
-            if file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() <= LARGEST_SECRET_FILE) {
-                self.secrets
-                    .add_file(path.name(), &encoding_rs::UTF_8.decode(&fs_err::read(file).unwrap_or_default()).0);
-            }
-        }
-        if !paths.is_empty() {
-            self.redactor = Redactor::new(self.secrets.clone());
-        }
     }
 }
 

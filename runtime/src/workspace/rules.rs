@@ -12,8 +12,8 @@ use crate::domain::path::RelPath;
 use crate::domain::words::Words;
 
 const CACHES: Words = Words(
-    "__pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .tox .nox .nyc_output .next .nuxt .svelte-kit .turbo \
-     .parcel-cache .gradle .dart_tool .zig-cache .stack-work .terraform .direnv .ccls-cache",
+    "__pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .tox .nox .nyc_output .next .nuxt .svelte-kit \
+     .turbo .parcel-cache .gradle .dart_tool .zig-cache .stack-work .terraform .direnv .ccls-cache",
 );
 /// Names that people also give to sources, so they count only where they are ignored.
 const CACHES_IF_IGNORED: Words =

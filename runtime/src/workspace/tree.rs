@@ -23,6 +23,9 @@ pub struct Tree {
     directories: BTreeMap<RelPath, Directory>,
     /// The directories of installed dependencies.
     pub installed: BTreeSet<RelPath>,
+    /// Every `.git` directory below the top, as of the last walk.
+    #[serde(skip)]
+    pub inner_repositories: BTreeSet<RelPath>,
     /// When the last walk began, in nanoseconds.
     #[serde(skip)]
     walked: i64,
@@ -83,6 +86,7 @@ enum Found {
         files: Option<Vec<File>>,
     },
     Installed(RelPath),
+    InnerRepository(RelPath),
 }
 
 impl Tree {
@@ -162,11 +166,12 @@ impl Tree {
         let mut gone: BTreeMap<_, _> = self.directories.extract_if(.., |path, _| covers(focus, path)).collect();
         let mut differences = Vec::new();
         if focus.is_none() {
-            (self.walked, self.installed) = (began, BTreeSet::new());
+            (self.walked, self.installed, self.inner_repositories) = (began, BTreeSet::new(), BTreeSet::new());
         }
         for found in found {
             match found {
                 Found::Installed(path) => drop(self.installed.insert(path)),
+                Found::InnerRepository(path) => drop(self.inner_repositories.insert(path)),
                 Found::Directory { path, stat, parents, files } => {
                     let Directory { files: before, stat: earlier } = gone.remove(&path).unwrap_or_default();
                     // The parts that this walk left out have yet to learn what happened to their parents.
@@ -235,6 +240,7 @@ impl<'a> Walk<'a> {
         match reading {
             Reading::Read => scope.spawn(move |scope| self.visit(scope, path, parents, sender)),
             Reading::Installed => drop(sender.send(Found::Installed(path))),
+            Reading::Skipped if path.as_str().ends_with("/.git") => drop(sender.send(Found::InnerRepository(path))),
             Reading::Skipped => {}
         }
     }

@@ -192,3 +192,27 @@ fn a_worker_starts_none_of_the_users_servers_or_programs() {
     assert!(!started.exists());
     assert_eq!(lab.home.read(".codex/config.toml"), settings);
 }
+
+#[test]
+fn a_secret_file_above_the_workspace_is_redacted_too() {
+    let lab = Lab::new();
+    lab.project.write(".env", "API_TOKEN=planted-above\n").write("app/answer.txt", "41\n");
+    lab.project.script("app/check.sh", "cat ../.env; grep -qx 42 answer.txt");
+    lab.model.on(Executor, answer::fix()).on(Reviewer, [review_pass()]);
+
+    lab.run_command(&answer::task()).current_dir(lab.project.path("app")).outcome().expect(0);
+
+    let log = answer::log(&lab, "verification");
+    assert!(log.contains("[redacted API_TOKEN]") && !log.contains("planted-above"), "{log}");
+}
+
+#[test]
+fn a_password_that_is_the_projects_name_garbles_no_path() {
+    let lab = answer::lab();
+    lab.project.write(".env", "POSTGRES_PASSWORD=webshop\n").write("webshop/a.py", "").commit();
+    lab.model.on(Executor, answer::fix()).on(Reviewer, [review_pass()]);
+
+    let result = lab.run(&answer::task_with(json!({"owns": ["answer.txt", "webshop"]}))).expect(0).json();
+
+    assert_eq!(result["owns"], json!(["answer.txt", "webshop"]));
+}

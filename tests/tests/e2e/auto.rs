@@ -224,10 +224,14 @@ fn an_invalid_plan_goes_back_once_with_all_its_problems() {
 fn a_plan_changes_nothing_and_can_be_edited_and_run() {
     let lab = lab();
     let before = lab.project.tree();
+    let mut packets = PARTS.map(|(id, depends_on)| packet(id, depends_on));
+    packets[0]["files"] = json!(["README.md", "."]);
+    lab.model.on(Planner, [answer(json!({"packets": packets}))]);
 
     let mut planned = lab.soluna(&["plan", "--packet", "-"]).input(large_task().to_string()).outcome().expect(0).json();
 
     assert_eq!((lab.model.roles(), lab.project.tree()), (vec![Planner], before));
+    assert_eq!(planned["packets"][0]["files"], json!(["README.md"]));
     planned["packets"].as_array_mut().unwrap().truncate(2);
     assert_eq!(lab.run(&planned).expect(0).json()["changed_files"], json!(["a/part", "b/part"]));
     assert_eq!(lab.model.roles(), [Planner, Executor, Executor, Reviewer]);
@@ -350,13 +354,17 @@ fn a_file_that_a_writer_makes_beside_a_check_is_no_by_product() {
 }
 
 #[test]
-fn a_planners_check_that_cannot_run_is_advisory() {
-    let lab = lab();
-    let mut only = packet("a", &[]);
-    only["checks"] = json!([{"argv": ["python9"]}]);
-    lab.model.on(Planner, [answer(json!({"packets": [only]}))]);
+fn a_planners_check_that_cannot_run_is_advisory_also_after_resuming() {
+    for program in ["python9", "./scripts/absent.sh"] {
+        let lab = lab();
+        let mut only = packet("a", &[]);
+        only["checks"] = json!([{"argv": [program]}]);
+        lab.model.on(Planner, [answer(json!({"packets": [only]}))]).on(Fixer, part("a", "better"));
+        lab.model.on(Reviewer, [review_fail("Too thin")]).on(Reviewer, [review_pass()]);
+        lab.run_command(&large_task()).args(["--max-cycles", "1"]).outcome().expect(21).says("Too thin");
 
-    let check = &lab.run(&large_task()).expect(0).json()["checks"][0];
+        let check = &lab.soluna(&["resume"]).outcome().expect(0).json()["checks"][0];
 
-    assert_eq!((&check["status"], &check["required"]), (&json!("missing"), &json!(false)));
+        assert_eq!((&check["status"], &check["required"]), (&json!("missing"), &json!(false)));
+    }
 }

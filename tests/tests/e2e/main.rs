@@ -5,6 +5,7 @@ mod authority;
 mod auto;
 mod battery;
 mod budgets;
+mod by_products;
 mod cases;
 mod commander;
 mod crashes;

@@ -213,6 +213,26 @@ fn a_check_that_is_stopped_from_the_start_costs_nothing_and_the_named_setting_al
 }
 
 #[test]
+fn the_projects_own_tests_do_not_drop_out_when_the_sandbox_stops_them() {
+    let lab = answer::lab();
+    lab.project.write("Makefile", "test:\n\tmkdir -p ~/.tool\n").commit();
+
+    lab.run(&json!({"goal": "Fix it", "acceptance_criteria": ["42"]})).expect(20).says("`writable` under [sandbox]");
+
+    assert!(lab.model.requests().is_empty());
+}
+
+#[test]
+fn a_check_may_run_in_a_directory_that_the_task_creates() {
+    let lab = answer::lab();
+    lab.model.on(Executor, [write("new/a.txt", "x"), done(&[])]).on(Reviewer, [review_pass()]);
+
+    let check = json!({"argv": ["test", "-f", "a.txt"], "cwd": "new"});
+
+    lab.run(&answer::task_with(json!({"owns": ["new/*.txt"], "checks": [check]}))).expect(0);
+}
+
+#[test]
 fn a_missing_program_is_found_before_any_model_call() {
     let lab = answer::lab();
 
@@ -268,6 +288,17 @@ fn a_python_bump_that_is_not_installed_is_blocked() {
     let task = answer::task_with(json!({"owns": ["requirements.txt"], "checks": [{"argv": ["true"]}]}));
 
     lab.run(&task).expect(20).says("prove it: pytest-cov >=99 (requirements.txt; installed: 7.0.0).");
+}
+
+#[test]
+fn neither_a_package_of_the_users_own_nor_a_fixture_counts_as_missing() {
+    let lab = answer::lab();
+    let site = lab.command("python3", &["-m", "site", "--user-site"]).outcome().stdout;
+    Project::at(site.trim()).write("pad-2.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: pad\nVersion: 2.0\n");
+    let fixture = write("tests/fixtures/app/package.json", r#"{"dependencies": {"pad": "^1"}}"#);
+    lab.model.on(Executor, [write("requirements.txt", "pad>=2"), fixture, done(&[])]).on(Reviewer, [review_pass()]);
+
+    lab.run(&answer::task_with(json!({"owns": ["**"], "checks": [{"argv": ["true"]}]}))).expect(0);
 }
 
 fn red_elsewhere() -> Lab {

@@ -255,3 +255,28 @@ fn verify_says_whether_a_pass_still_holds() {
     assert_eq!((&rerun["changed_since"], &rerun["checks"][0]["status"]), (&json!([]), &json!("failed")));
     assert!(lab.model.requests().is_empty());
 }
+
+#[test]
+fn a_failed_review_is_asked_again_once_the_user_has_mended_its_cause() {
+    let lab = answer::lab();
+    lab.model.on(Executor, fix()).on(Fixer, [done(&[])]);
+    lab.model.on(Reviewer, [review_fail("README.md must say 42")]).on(Reviewer, [review_pass()]);
+    lab.run(&answer::task()).expect(21);
+
+    lab.project.write("README.md", "42\n");
+
+    lab.soluna(&["resume"]).outcome().expect(0);
+    assert_eq!(lab.model.roles(), [Executor, Reviewer, Fixer, Reviewer]);
+}
+
+#[test]
+fn a_second_executor_does_not_take_the_firsts_work_for_the_users() {
+    let lab = answer::lab();
+    lab.model.on(Executor, [write("half.txt", "half"), http_error(400, json!({"message": "No."}))]);
+    lab.model.on(Executor, fix()).on(Reviewer, [review_pass()]);
+    lab.run(&answer::task_with(json!({"owns": ["*.txt"]}))).expect(22);
+
+    lab.soluna(&["resume"]).outcome().expect(0);
+
+    assert!(lab.model.requests_of(Executor).pop().unwrap().prompt.contains("SO FAR BY THIS RUN\nhalf.txt\n"));
+}
