@@ -5,11 +5,12 @@ use soluna_tests::prelude::*;
 use crate::Scale;
 use crate::stage::{BOTH, Contender, PEER, Stage};
 use crate::system::timed_command;
-use crate::table::{Row, Unit, grouped};
+use crate::table::{Row, Unit, grouped, median};
 use crate::timeline::Timeline;
 use crate::trees::fill;
 
 const MOST_OVERHEAD: f64 = 0.1;
+const CHILDREN: &[&str] = &["worker", "check"];
 
 pub fn one_packet(scale: Scale) -> Vec<Row> {
     let whole = BOTH.map(|who| median_call(scale, 5, &Stage::new(who, 1)));
@@ -19,7 +20,7 @@ pub fn one_packet(scale: Scale) -> Vec<Row> {
     let (lab, mut server) = (&stage.lab, stage.warm_server());
     lab.installer(&["install", "--yes", "--dsh", "--profile", "headless"]).outcome().expect(0);
     let overhead = |front: &str, run: &mut dyn FnMut() -> f64| {
-        let seconds = scale.median(5, || run() - Timeline::latest(lab).busy());
+        let seconds = scale.median(5, || run() - Timeline::latest(lab).busy(CHILDREN));
         Row::new(format!("Time with no worker or check running, through {front}"), Unit::Seconds, seconds)
             .at_most(MOST_OVERHEAD)
     };
@@ -38,10 +39,15 @@ pub fn parallel(scale: Scale, files: usize) -> Vec<Row> {
         fill(&stage.lab, files);
         (median_call(scale, 3, &stage), stage)
     });
-    let own = scale.median(3, || stage.call(&mut stage.serve()) - Timeline::latest(&stage.lab).busy());
+    let shares = scale.samples(3, || {
+        let (whole, timeline) = (stage.call(&mut stage.serve()), Timeline::latest(&stage.lab));
+        [timeline.busy(&["worker"]), whole - timeline.busy(CHILDREN)]
+    });
+    let [workers, own] = [0, 1].map(|index| median(shares.iter().map(|share| share[index])));
     vec![
         Row::pair(format!("Three parallel packets, {} files", grouped(files)), Unit::Seconds, [peer, soluna])
             .better_by(5.0),
+        Row::new("Of that, time with a worker or the reviewer running", Unit::Seconds, workers),
         Row::new("Of that, time with no worker or check running", Unit::Seconds, own),
     ]
 }

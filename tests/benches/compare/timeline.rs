@@ -43,9 +43,9 @@ impl Timeline {
         self.all(&format!("{kind}_started")).into_iter().enumerate().map(span).collect()
     }
 
-    /// The seconds in which at least one worker or check was running.
-    pub fn busy(&self) -> f64 {
-        let mut spans: Vec<_> = ["worker", "check"].into_iter().flat_map(|kind| self.spans(kind)).collect();
+    /// The seconds in which at least one child of these kinds was running.
+    pub fn busy(&self, kinds: &[&str]) -> f64 {
+        let mut spans: Vec<_> = kinds.iter().flat_map(|kind| self.spans(kind)).collect();
         spans.sort_by_key(|span| span.start);
         let (mut busy, mut covered) = (0.0, 0.0_f64);
         for span in &spans {
