@@ -110,7 +110,8 @@ impl Location {
     }
 
     fn is_open_to_tampering(&self) -> bool {
-        matches!(self, Self::Web(url) if url.scheme() == "http" && !matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")))
+        let is_local = |host| matches!(host, Some("localhost" | "127.0.0.1" | "[::1]"));
+        matches!(self, Self::Web(url) if url.scheme() == "http" && !is_local(url.host_str()))
     }
 
     fn of_checksum(&self) -> Self {

@@ -204,6 +204,7 @@ fn is_evidence(text: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use proptest::collection::vec;
     use proptest::prelude::*;
     use proptest::sample::select;
 
@@ -236,12 +237,13 @@ mod tests {
         #[test]
         fn only_a_whole_and_consistent_review_passes(
             verdict in select(&VERDICTS[..]),
-            rulings in prop::collection::vec((select(&VERDICTS[..]), select(&["a.rs:1", "a.rs:2", " ", "N/A"][..])), 1..4),
-            severities in prop::collection::vec(select(&["low", "medium", "high", "critical"][..]), 0..2),
+            rulings in vec((select(&VERDICTS[..]), select(&["a.rs:1", "a.rs:2", " ", "N/A"][..])), 1..4),
+            severities in vec(select(&["low", "medium", "high", "critical"][..]), 0..2),
         ) {
-            let slot = |(index, (status, evidence)): (usize, &(&str, &str))| (format!("c{}", index + 1), json!({"status": status, "evidence": evidence}));
-            let criteria: Map<_, _> = rulings.iter().enumerate().map(slot).collect();
-            let findings: Vec<_> = severities.iter().map(|severity| json!({"severity": severity, "location": "a", "issue": "b"})).collect();
+            let answers = rulings.iter().map(|(status, evidence)| json!({"status": status, "evidence": evidence}));
+            let criteria: Map<_, _> = (1..).map(|number| format!("c{number}")).zip(answers).collect();
+            let finding = |severity| json!({"severity": severity, "location": "a", "issue": "b"});
+            let findings: Vec<_> = severities.iter().map(finding).collect();
             let answer = json!({"verdict": verdict, "criteria": criteria, "findings": findings});
             let review = Review::gate(&answer.to_string(), &slots(), Mode::Auto);
 

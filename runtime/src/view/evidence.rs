@@ -138,13 +138,20 @@ impl Section {
             }),
             Self::Checks => checks(dossier)
                 .map(|(step, CheckRun { check, purpose, tree, result, .. })| {
-                    let seconds = dossier.took(step).as_secs_f64();
-                    json!({"check": check, "purpose": purpose, "tree_digest": tree, "seconds": seconds, "result": result})
+                    json!({
+                        "check": check,
+                        "purpose": purpose,
+                        "tree_digest": tree,
+                        "seconds": dossier.took(step).as_secs_f64(),
+                        "result": result,
+                    })
                 })
                 .collect(),
-            Self::Reviews => {
-                run.reviews.iter().map(|run| json!({"cycle": run.cycle, "worker": run.worker, "review": run.review})).collect()
-            }
+            Self::Reviews => run
+                .reviews
+                .iter()
+                .map(|run| json!({"cycle": run.cycle, "worker": run.worker, "review": run.review}))
+                .collect(),
             Self::Files => json!({
                 "changed": run.files.changed.keys().collect::<Vec<_>>(),
                 "out_of_scope": run.files.strays.keys().collect::<Vec<_>>(),

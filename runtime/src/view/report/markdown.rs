@@ -29,7 +29,8 @@ pub struct Escaper;
 
 impl askama::filters::Escaper for Escaper {
     fn write_escaped_str<W: Write>(&self, mut out: W, text: &str) -> fmt::Result {
-        // A forge links these even after a backslash, and would notify people or close issues. An invisible space stops it.
+        // A forge links these even after a backslash, and would notify people or close issues.
+        // An invisible space stops it.
         let mut text = text.to_owned();
         for link in ["@", "#", "GH-", "gh-", ":/", "www"] {
             text = text.replace(link, &format!("{link}\u{200b}"));
