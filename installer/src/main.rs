@@ -69,7 +69,7 @@ fn run(command: Command) -> Result<ExitCode> {
     let site = Site::current()?;
     match command {
         Command::Setup(Setup::Install(options)) if options.source.from.is_some() => {
-            return update::install_release(&options);
+            return update::install_release(&site, &options);
         }
         Command::Setup(Setup::Install(options)) => install::run(&site, &options)?,
         Command::Setup(Setup::Uninstall(options)) => uninstall::run(&site, &options)?,

@@ -16,7 +16,7 @@ use crate::{disk, ui};
 
 const RECEIPT: &str = "receipt.json";
 const PROGRAMS: &str = "bin";
-const DATA_VARIABLE: &str = "SOLUNA_DATA_DIR";
+pub const DATA_VARIABLE: &str = "SOLUNA_DATA_DIR";
 
 /// The variables that the hosts give the runtime, so that it does not depend on the shell that started them.
 pub type Pins = BTreeMap<String, PathBuf>;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::programs;
 use crate::release::Release;
-use crate::site::Site;
+use crate::site::{DATA_VARIABLE, Site};
 use soluna::setup::{Care, Hosts, Install, Source, Update};
 
 pub const NOT_INSTALLED: &str = "Soluna is not installed. Run `install` in place of `update`";
@@ -22,10 +22,10 @@ pub fn run(site: &Site, options: &Update) -> Result<ExitCode> {
          `cargo run --release -- package` builds in a checkout.\n\
          To update straight from a checkout, run there: git pull && cargo run --release -- install"
     );
-    hand_over(&options.source, options.hosts, options.care, ["--refresh".to_owned()])
+    hand_over(site, &options.source, options.hosts, options.care, ["--refresh".to_owned()])
 }
 
-pub fn install_release(options: &Install) -> Result<ExitCode> {
+pub fn install_release(site: &Site, options: &Install) -> Result<ExitCode> {
     let extras = flags([
         ("--commander", options.commander),
         ("--no-commander", options.no_commander),
@@ -35,10 +35,16 @@ pub fn install_release(options: &Install) -> Result<ExitCode> {
         ("--no-roles", options.no_roles),
     ]);
     let profiles = options.profiles.iter().map(|name| format!("--profile={name}"));
-    hand_over(&options.source, options.hosts, options.care, extras.chain(profiles))
+    hand_over(site, &options.source, options.hosts, options.care, extras.chain(profiles))
 }
 
-fn hand_over(source: &Source, hosts: Hosts, care: Care, more: impl IntoIterator<Item = String>) -> Result<ExitCode> {
+fn hand_over(
+    site: &Site,
+    source: &Source,
+    hosts: Hosts,
+    care: Care,
+    more: impl IntoIterator<Item = String>,
+) -> Result<ExitCode> {
     let release = Release::open(source.from.as_deref().unwrap_or_default(), source.sha256.as_deref())?;
     programs::version_of(&release.installer()).context("the release does not run here. Is it for another platform?")?;
     let common = flags([
@@ -53,6 +59,7 @@ fn hand_over(source: &Source, hosts: Hosts, care: Care, more: impl IntoIterator<
         .arg("install")
         .args(common)
         .args(more)
+        .env(DATA_VARIABLE, &site.dirs.data)
         .env_remove("CARGO_MANIFEST_DIR")
         .status()?;
     Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })

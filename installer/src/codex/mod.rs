@@ -64,20 +64,28 @@ pub fn recall(plan: &mut Plan) -> Result<Option<Extras>> {
     let config = TomlText::parse(&text).with_context(|| cannot_edit(&path))?;
     let possible = wanted(plan.site, Extras { commander: false, hooks: true, roles: true })?;
     let Some(record) = settings::adopt(&config, possible) else { return Ok(None) };
-    if plan.before.version.is_none() && settings::default_model().get(&config.document).is_some() {
+    // A home that was moved here still has its record, under the old name.
+    let moved = plan.after.codex.extract_if(.., |home, _| !config_file(home).exists()).next();
+    if moved.is_none() && settings::default_model().get(&config.document).is_some() {
         plan.note(format!(
-            "The receipt was lost. If --commander set `model` in {}, uninstall cannot give the earlier one back.",
+            "{} had no receipt. If --commander set its `model`, uninstall cannot give the earlier one back.",
             path.display()
         ));
     }
-    // A home that was moved here still has its record, under the old name.
-    let moved = plan.after.codex.extract_if(.., |home, _| !home.exists()).next();
     Ok(Some(plan.after.codex.entry(home).or_insert(moved.map_or(record, |(_, record)| record)).extras))
+}
+
+fn follow_a_move(plan: &mut Plan) {
+    // A config that Soluna has no record of, was not asked to touch and cannot read is none of its business.
+    let _ = recall(plan);
 }
 
 /// Installs into the home of `current` if there is a `choice` for it, and refreshes every recorded home.
 pub fn install(plan: &mut Plan, current: &Codex, choice: Option<Choice>, sol: &str) -> Result<()> {
     let current_home = home(plan.site, &plan.before)?;
+    if choice.is_none() {
+        follow_a_move(plan);
+    }
     plan.after.codex.retain(|home, _| home.exists());
     if let Some(Choice { extras, .. }) = choice {
         plan.after.codex.entry(current_home.clone()).or_default().extras = extras;
@@ -133,8 +141,7 @@ fn install_into(plan: &mut Plan, codex: Codex, marketplace: &Tree, sol: &str, ch
 }
 
 pub fn uninstall(plan: &mut Plan) -> Result<()> {
-    // A config that Soluna has no record of and cannot read is no reason to stay installed.
-    let _ = recall(plan);
+    follow_a_move(plan);
     for (home, record) in std::mem::take(&mut plan.after.codex) {
         let path = config_file(&home);
         let config = UserFile::read(&path)?;

@@ -142,14 +142,16 @@ fn a_lost_receipt_does_not_bring_the_roles_back() {
 }
 
 #[test]
-fn uninstall_follows_a_moved_codex_home_and_its_own_data_directory() {
+fn update_and_uninstall_follow_a_moved_codex_home_and_their_own_data_directory() {
     let mut lab = Lab::new();
     lab.set_config(RICH).succeed(INSTALL);
     let (runtime, moved) = (lab.data("bin/soluna"), lab.home.path("moved"));
     fs::rename(lab.codex_home(), &moved).unwrap();
+    fs::create_dir(lab.codex_home()).unwrap();
     let elsewhere = lab.home.path("elsewhere");
     lab.set_env("CODEX_HOME", moved).set_env("XDG_DATA_HOME", elsewhere);
 
+    lab.command(&runtime, &["update", "--from", &next_release(&lab)]).outcome().expect(0).says("in Codex");
     lab.command(&runtime, &["uninstall"]).outcome().expect(0).says("Uninstalled");
 
     assert_eq!((lab.config().as_str(), runtime.exists()), (RICH, false));
