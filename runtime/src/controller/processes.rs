@@ -50,7 +50,7 @@ impl Controller<'_> {
         }
 
         if job.can_write() {
-            briefing.fences = self.workspace.fences(run);
+            briefing.fences = self.workspace.fences_for_workers(run);
         }
         let mut profile = launcher.profile(job.access, &RelPath::default(), &mut briefing.fences);
         let scratch = launcher.lend_scratch(&mut profile)?;
@@ -94,7 +94,7 @@ impl Controller<'_> {
         let launcher = self.launcher()?;
         let run = self.journal.run();
         let (id, timeout_s) = (run.checks.len(), run.settings.limits.check_timeout_s);
-        let mut fences = self.workspace.fences(run);
+        let mut fences = self.workspace.fences_for_checks(run);
         let profile = launcher.check_profile(&run.settings, &check, &mut fences);
         self.workspace.freshen(run);
         self.record(Event::CheckStarted { check: check.clone(), purpose, fences })?;

@@ -285,6 +285,8 @@ impl Run {
                 // What the user does outside the scope is not under review, unless it may answer an objection.
                 Treatment::User if !self.scope.allows(path) && !objects() => {}
                 Treatment::User => self.review_epoch += 1,
+                // The checks will disown it, or else the user is asked.
+                Treatment::Stray if self.files.doubtful.contains(path) => {}
                 _ => self.blame(path, *treatment),
             }
             moved.push(path.clone());

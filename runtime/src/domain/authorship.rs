@@ -28,6 +28,10 @@ pub struct Sighting {
 }
 
 impl Sighting {
+    fn is_unignored_source(&self) -> bool {
+        !self.ignored && kinds::is_source(&self.path)
+    }
+
     /// Whether nothing in its name, place or content says that a tool made it.
     fn may_be_handmade(&self) -> bool {
         let is_out_of_sight = self.directory_ignored || (self.ignored && self.delta.before.is_none());
@@ -93,8 +97,10 @@ impl Run {
             return Decision::Later;
         }
 
-        if self.files.doubtful.contains(path) {
-            if window.has_only_checks() {
+        let is_doubtful = self.files.doubtful.contains(path);
+        if is_doubtful {
+            // A formatter rewrites the user's sources too, which must not hide what a worker did to them.
+            if window.has_only_checks() && !seen.is_unignored_source() {
                 return Decision::Treat(Treatment::Doubtful);
             }
         } else if self.files.by_products.contains_key(path) {
@@ -113,6 +119,8 @@ impl Run {
         Decision::Treat(match namer {
             _ if only_trusted_code_ran || self.fence_held(seen) => Treatment::User,
             _ if claimed || self.follows_manifest(path) => Treatment::Work,
+            // Perhaps the worker only ran the checks. If so, their next run writes it again.
+            _ if is_doubtful => Treatment::Stray,
             _ if owned => Treatment::Unclaimed,
             Some(worker) if !mends_stray => Treatment::Trespass(worker),
             None if self.scope.allows(path) && self.task_scope_applies() => Treatment::Unclaimed,
@@ -125,8 +133,8 @@ impl Run {
         let Sighting { path, delta, .. } = seen;
         let is_new_output =
             delta.before.is_none() && (kinds::is_artifact(path) || (seen.ignored && !kinds::is_source(path)));
-        let is_by_product =
-            self.files.by_products.contains_key(path) || is_built(delta) || kinds::is_litter(path) || is_new_output;
+        let was_output = self.files.by_products.contains_key(path) && !seen.is_unignored_source();
+        let is_by_product = was_output || is_built(delta) || kinds::is_litter(path) || is_new_output;
         delta.is_change()
             && (seen.tracked || kinds::is_secret(path) || self.files.changed.contains_key(path) || !is_by_product)
     }
@@ -176,7 +184,7 @@ impl Run {
             delta.is_change() || window.checks
         } else if named {
             false
-        } else if kinds::is_artifact(path) && (!window.writers || (*ignored && path.extension() == "log")) {
+        } else if kinds::is_log(path) && (*ignored || !window.writers) {
             // A server of the user's may be logging all the while.
             true
         } else if is_new {

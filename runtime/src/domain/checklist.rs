@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::check::{Check, CheckKey, CheckResult, CheckStatus};
-use super::event::{CheckId, Purpose};
+use super::event::CheckId;
 use super::run::{CheckRun, Run};
 use super::task::{Mode, Packet};
 
@@ -51,21 +51,21 @@ impl Run {
         Some(format!("The check `{}` cannot run: {}.{otherwise}", run.check, obstacle.as_ref()?))
     }
 
-    /// Whether a packet's check must pass. The user cannot edit a planner's, so one that cannot run is advisory.
+    /// Whether a packet's check must pass. The user cannot edit a planner's, so one that never ran is advisory.
     pub(super) fn binds(&self, check: &Check) -> bool {
-        check.required && !(self.task.packets.is_empty() && self.unrunnable.contains(&check.key()))
+        check.required && !(self.task.packets.is_empty() && self.runnable.get(&check.key()) == Some(&false))
     }
 
     pub(super) fn note_whether_it_ran(&mut self, id: CheckId) {
         let run = &self.checks[id];
-        if run.noisy || run.purpose == Purpose::Baseline || run.is(CheckStatus::Interrupted) {
-            return;
-        }
-        let is_owed = || self.plan.iter().flat_map(|plan| &plan.scopes).any(|scope| scope.expects(&run.check.needs()));
-        if self.obstacle(run).is_some() || (run.is(CheckStatus::Missing) && !is_owed()) {
-            self.unrunnable.insert(run.check.key());
-        } else {
-            self.unrunnable.remove(&run.check.key());
+        let path = run.check.needs();
+        let is_owed = || {
+            let mut scopes = self.plan.iter().flat_map(|plan| &plan.scopes);
+            self.files.changed.contains_key(&path) || scopes.any(|scope| scope.expects(&path))
+        };
+        let could_run = self.obstacle(run).is_none() && (!run.is(CheckStatus::Missing) || is_owed());
+        if !run.is(CheckStatus::Interrupted) && (could_run || !run.noisy) {
+            *self.runnable.entry(run.check.key()).or_default() |= could_run;
         }
     }
 

@@ -114,6 +114,9 @@ pub struct Survey {
     pub languages: Vec<String>,
     pub manifests: Vec<RelPath>,
     pub test_commands: Vec<Check>,
+    /// The `.git` directories of the user's repositories inside the workspace.
+    #[serde(default)]
+    pub inner_repositories: Vec<RelPath>,
     pub codex_version: String,
     /// Whether Codex's catalog has each lane's model and effort. Only Pulsar asks.
     pub supported: BTreeMap<String, bool>,

@@ -53,14 +53,20 @@ pub fn is_source(path: &RelPath) -> bool {
     SOURCE_EXTENSIONS.has(path.extension()) || is_check_configuration(path)
 }
 
-const ARTIFACT_EXTENSIONS: Words = Words("log tsbuildinfo lcov gcda gcno gcov prof profraw profdata o a obj pyc class");
-const ARTIFACT_STEMS: Words = Words(".coverage coverage cover junit test-results test_results lcov .eslintcache nohup");
+const ARTIFACT_EXTENSIONS: Words = Words("tsbuildinfo lcov gcda gcno gcov prof profraw profdata o a pyc class");
+const ARTIFACT_STEMS: Words = Words(".coverage coverage cover.out junit test-results test_results lcov .eslintcache");
 
 /// Named the way that compilers and test runners name their output.
 pub fn is_artifact(path: &RelPath) -> bool {
     let has_stem =
         |stem: &str| path.name().strip_prefix(stem).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
-    ARTIFACT_EXTENSIONS.has(path.extension()) || (ARTIFACT_STEMS.iter().any(has_stem) && !is_source(path))
+    is_log(path)
+        || ARTIFACT_EXTENSIONS.has(path.extension())
+        || (ARTIFACT_STEMS.iter().any(has_stem) && !is_source(path))
+}
+
+pub fn is_log(path: &RelPath) -> bool {
+    path.extension() == "log" || path.name() == "nohup.out"
 }
 
 /// What editors and file managers leave beside an open file.

@@ -1,6 +1,6 @@
 //! A run: the state that its events add up to, and the questions that can be asked of it.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use jiff::{SignedDuration, Timestamp};
@@ -83,8 +83,8 @@ pub struct Run {
     /// The final checks and the inspection that still describe the tree.
     pub(super) verified: HashMap<CheckKey, CheckId>,
     pub(super) inspected: bool,
-    /// The checks that could not run when last tried alone, and that no packet can mend.
-    pub(super) unrunnable: HashSet<CheckKey>,
+    /// Whether each check that has been tried has ever run, or is a worker's to mend.
+    pub(super) runnable: HashMap<CheckKey, bool>,
     /// Advances whenever a review would be about something else.
     pub(super) review_epoch: u32,
     /// A planner or reviewer whose answer has not been judged yet.
@@ -207,7 +207,7 @@ impl Run {
             baseline: HashMap::new(),
             verified: HashMap::new(),
             inspected: false,
-            unrunnable: HashSet::new(),
+            runnable: HashMap::new(),
             review_epoch: 0,
             unjudged: None,
             churn: Vec::new(),

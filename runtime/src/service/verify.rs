@@ -43,7 +43,7 @@ impl Service {
 
         let mut checks = Vec::new();
         for check in run.final_checks() {
-            let profile = launcher.check_profile(&run.settings, &check, &mut workspace.fences(&run));
+            let profile = launcher.check_profile(&run.settings, &check, &mut workspace.fences_for_checks(&run));
             let result = launcher.run_check(&check, &profile, policy.limits.check_timeout_s, &self.cancel);
             workspace.sweep([check.directory(), RelPath::default()].into_iter());
             let mut result = result?;

@@ -16,7 +16,7 @@ const MOST_FENCES: usize = 48;
 const MOST_REPOSITORIES: usize = 32;
 
 /// Why a file is fenced, the weightiest reason first.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Reason {
     Secret,
     Protected,
@@ -24,20 +24,21 @@ enum Reason {
 }
 
 impl Workspace {
-    /// Inner repositories; then secret files, protected files, and the user's uncommitted files outside the scope.
-    pub fn fences(&self, run: &Run) -> Vec<RelPath> {
-        let mut ranks: [Vec<&RelPath>; 3] = Default::default();
-        for path in self.fenceable(&run.scope).union(&run.files.users) {
-            let is_wanted = |reason: Reason| ranks[reason as usize].len() < MOST_FENCES;
-            if let Some(reason) = self.reason_to_fence(run, path, is_wanted) {
-                ranks[reason as usize].push(path);
-            }
-        }
-        // In an ignored directory they are as likely to be what a test makes and deletes.
-        let is_the_users =
-            |git: &&RelPath| self.directories.contains(&git.parent()) && !self.ignores_directory_of(&git.parent());
-        let repositories = self.state.tree.inner_repositories.iter().filter(is_the_users).take(MOST_REPOSITORIES);
-        repositories.chain(ranks.into_iter().flatten().take(MOST_FENCES)).cloned().collect()
+    pub fn fences_for_workers(&self, run: &Run) -> Vec<RelPath> {
+        self.fences(run, &BTreeSet::new())
+    }
+
+    /// What seemed to be the user's edit may have been a check's own, which it must be able to make again.
+    pub fn fences_for_checks(&self, run: &Run) -> Vec<RelPath> {
+        self.fences(run, &run.files.written_under_checks)
+    }
+
+    /// Leaves out those that tests are likely to make and delete.
+    pub(super) fn inner_repositories(&self) -> Vec<RelPath> {
+        let is_scratch =
+            |git: &RelPath| kinds::is_test(git) || kinds::is_sample(git) || self.ignores_directory_of(&git.parent());
+        let all = self.state.tree.inner_repositories.iter();
+        all.filter(|git| !is_scratch(git)).take(MOST_REPOSITORIES).cloned().collect()
     }
 
     /// The files that a symlinked `AGENTS.md` or the like stands for, unless `scope` owns either by name.
@@ -47,6 +48,22 @@ impl Workspace {
         let targets = briefings
             .filter_map(|link| RelPath::within(&self.root, link.under(&self.root).canonicalize().ok()?.to_str()?));
         targets.filter(|target| !scope.names(target.name(), target)).map(|target| Glob::literal(&target)).collect()
+    }
+
+    /// Inner repositories; then secret files, protected files, and the user's uncommitted files outside the scope
+    /// that are not `spared`.
+    fn fences(&self, run: &Run, spared: &BTreeSet<RelPath>) -> Vec<RelPath> {
+        let mut ranks: [Vec<&RelPath>; 3] = Default::default();
+        for path in self.fenceable(&run.scope).union(&run.files.users) {
+            let is_wanted = |reason: Reason| {
+                ranks[reason as usize].len() < MOST_FENCES && (reason != Reason::Uncommitted || !spared.contains(path))
+            };
+            if let Some(reason) = self.reason_to_fence(run, path, is_wanted) {
+                ranks[reason as usize].push(path);
+            }
+        }
+        let repositories = run.survey.iter().flat_map(|survey| &survey.inner_repositories);
+        repositories.chain(ranks.into_iter().flatten().take(MOST_FENCES)).cloned().collect()
     }
 
     /// All that can ever need a fence, but for what the user edits later. Looks at every file only once.
@@ -79,7 +96,6 @@ impl Workspace {
             Reason::Uncommitted => {
                 (file.origin != Origin::Committed || files.users.contains(path))
                     && !run.scope.allows(path)
-                    && !files.written_under_checks.contains(path)
                     && !may_be_output()
             }
         };

@@ -17,6 +17,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use jiff::Timestamp;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use self::git::{Git, Repository};
@@ -74,7 +75,8 @@ impl Workspace {
             rules.learn_outer(root, &top, &exclude);
         }
         let tree = Tree::first(root, &rules, &index);
-        let deleted = index.files.into_keys().filter(|path| tree.get(path).is_none()).collect();
+        let deleted =
+            index.files.into_par_iter().map(|(path, _)| path).filter(|path| tree.get(path).is_none()).collect();
         let installed = dependencies::fingerprints(root, &tree.installed);
         Self::new(root, git, Baseline { tree, rules, repositories: index.repositories, deleted, installed }, env)
     }

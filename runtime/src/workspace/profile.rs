@@ -38,6 +38,7 @@ impl Workspace {
             files,
             languages: languages.into_iter().map(|(language, _)| language.into()).collect(),
             manifests,
+            inner_repositories: self.inner_repositories(),
             test_commands: Vec::from_iter(self.test_command(has_python_tests).map(|line| Check::new(line.split(' ')))),
             ..Survey::default()
         }

@@ -23,7 +23,7 @@ pub struct Tree {
     directories: BTreeMap<RelPath, Directory>,
     /// The directories of installed dependencies.
     pub installed: BTreeSet<RelPath>,
-    /// Every `.git` directory below the top, as of the last walk.
+    /// Every `.git` directory below the top that a walk has met.
     #[serde(skip)]
     pub inner_repositories: BTreeSet<RelPath>,
     /// When the last walk began, in nanoseconds.
@@ -166,7 +166,7 @@ impl Tree {
         let mut gone: BTreeMap<_, _> = self.directories.extract_if(.., |path, _| covers(focus, path)).collect();
         let mut differences = Vec::new();
         if focus.is_none() {
-            (self.walked, self.installed, self.inner_repositories) = (began, BTreeSet::new(), BTreeSet::new());
+            (self.walked, self.installed) = (began, BTreeSet::new());
         }
         for found in found {
             match found {

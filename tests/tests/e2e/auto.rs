@@ -368,3 +368,19 @@ fn a_planners_check_that_cannot_run_is_advisory_also_after_resuming() {
         assert_eq!((&check["status"], &check["required"]), (&json!("missing"), &json!(false)));
     }
 }
+
+#[test]
+fn a_planners_check_that_has_run_cannot_be_made_advisory() {
+    for sabotage in ["chmod -x a/gate", "echo 'touch ~/outside' > a/part"] {
+        let lab = lab();
+        lab.project.script("a/gate", "test \"$(cat a/part)\" = good || sh a/part").commit();
+        let mut only = packet("a", &[]);
+        only["checks"] = json!([{"argv": ["a/gate"]}]);
+        lab.model.on(Planner, [answer(json!({"packets": [only]}))]).on(Fixer, [shell(sabotage), done(&[])]);
+        lab.model.on(Reviewer, [review_fail("Too thin")]).on(Reviewer, [review_pass()]);
+
+        let result = lab.run_command(&large_task()).args(["--max-cycles", "2"]).outcome().json();
+
+        assert!(result["status"] != "PASS" && result["checks"][0]["required"] == true, "{result:#}");
+    }
+}
