@@ -17,7 +17,6 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use jiff::Timestamp;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use self::git::{Git, Repository};
@@ -68,15 +67,15 @@ impl Workspace {
     /// Takes a first snapshot. Writes nothing.
     pub fn snapshot(root: &Path, volatile: Vec<Glob>, env: &Env) -> Self {
         let git = Git::new(root, env);
-        let (index, layout) = rayon::join(|| git.index(), || git.layout());
+        let (mut index, layout) = rayon::join(|| git.index(), || git.layout());
         let rules = Rules::new(volatile, index.files.keys());
         // A repository far above, such as one of dotfiles, has no say in a directory that it does not track.
         if let Some((top, exclude)) = layout.filter(|(top, _)| top == root || !index.files.is_empty()) {
             rules.learn_outer(root, &top, &exclude);
         }
         let tree = Tree::first(root, &rules, &index);
-        let deleted =
-            index.files.into_par_iter().map(|(path, _)| path).filter(|path| tree.get(path).is_none()).collect();
+        tree.files().for_each(|(path, _)| drop(index.files.remove(&path)));
+        let deleted = index.files.into_keys().collect();
         let installed = dependencies::fingerprints(root, &tree.installed);
         Self::new(root, git, Baseline { tree, rules, repositories: index.repositories, deleted, installed }, env)
     }
