@@ -30,8 +30,25 @@ pub struct Repository {
 pub struct Index {
     /// Outer ones first.
     pub repositories: Vec<Repository>,
-    /// Every tracked file, with its object id if HEAD has that same object.
-    pub files: HashMap<RelPath, Option<Box<[u8]>>>,
+    /// The tracked files of each directory, sorted by name.
+    pub directories: HashMap<RelPath, Vec<Tracked>>,
+}
+
+pub struct Tracked {
+    pub name: Box<str>,
+    /// Its object id, if HEAD has that same object.
+    pub committed: Option<Box<[u8]>>,
+}
+
+impl Index {
+    fn add(&mut self, path: &RelPath, committed: Option<Box<[u8]>>) {
+        let (directory, name) = path.split();
+        let file = Tracked { name: name.into(), committed };
+        match self.directories.get_mut(directory) {
+            Some(files) => files.push(file),
+            None => drop(self.directories.insert(path.parent(), vec![file])),
+        }
+    }
 }
 
 impl Git {
@@ -63,7 +80,7 @@ impl Git {
                 let path = directory.join(RelPath::from_bytes(name).as_str());
                 if mode != b"160000" {
                     let committed = staged.as_ref().is_some_and(|staged| !staged.contains(name));
-                    index.files.insert(path, hex::decode(id).ok().filter(|_| committed).map(Into::into));
+                    index.add(&path, hex::decode(id).ok().filter(|_| committed).map(Into::into));
                 } else if path.name() != "." && !path.name().is_empty() && path.under(&self.root).join(".git").exists()
                 {
                     directories.push(path);
@@ -71,6 +88,8 @@ impl Git {
             }
             index.repositories.push(Repository { directory, head });
         }
+        // Git's own order differs for names that are not UTF-8.
+        index.directories.values_mut().for_each(|files| files.sort_by(|a, b| a.name.cmp(&b.name)));
         index
     }
 

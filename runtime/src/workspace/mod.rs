@@ -67,15 +67,14 @@ impl Workspace {
     /// Takes a first snapshot. Writes nothing.
     pub fn snapshot(root: &Path, volatile: Vec<Glob>, env: &Env) -> Self {
         let git = Git::new(root, env);
-        let (mut index, layout) = rayon::join(|| git.index(), || git.layout());
-        let rules = Rules::new(volatile, index.files.keys());
+        let (index, layout) = rayon::join(|| git.index(), || git.layout());
+        let rules = Rules::new(volatile, index.directories.keys());
         // A repository far above, such as one of dotfiles, has no say in a directory that it does not track.
-        if let Some((top, exclude)) = layout.filter(|(top, _)| top == root || !index.files.is_empty()) {
+        if let Some((top, exclude)) = layout.filter(|(top, _)| top == root || !index.directories.is_empty()) {
             rules.learn_outer(root, &top, &exclude);
         }
         let tree = Tree::first(root, &rules, &index);
-        tree.files().for_each(|(path, _)| drop(index.files.remove(&path)));
-        let deleted = index.files.into_keys().collect();
+        let deleted = tree.missing_from_disk(&index);
         let installed = dependencies::fingerprints(root, &tree.installed);
         Self::new(root, git, Baseline { tree, rules, repositories: index.repositories, deleted, installed }, env)
     }

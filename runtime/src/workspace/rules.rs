@@ -47,11 +47,11 @@ struct IgnoreFile {
 }
 
 impl Rules {
-    pub fn new<'a>(volatile: Vec<Glob>, tracked_files: impl Iterator<Item = &'a RelPath>) -> Self {
+    pub fn new<'a>(volatile: Vec<Glob>, tracked_directories: impl Iterator<Item = &'a RelPath>) -> Self {
         let mut tracked = BTreeSet::new();
-        for file in tracked_files {
-            let unknown: Vec<_> =
-                file.ancestors().rev().take_while(|directory| !tracked.contains(*directory)).collect();
+        for directory in tracked_directories {
+            let upwards = directory.ancestors().chain([directory.as_str()]).rev();
+            let unknown: Vec<_> = upwards.take_while(|directory| !tracked.contains(*directory)).collect();
             tracked.extend(unknown.into_iter().map(String::from));
         }
         Self { volatile, tracked, ..Self::default() }

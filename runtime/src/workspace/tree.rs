@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use super::file::{self, Stat};
-use super::git::{self, Index};
+use super::git::{self, Index, Tracked};
 use super::rules::{Reading, Rules};
 use crate::domain::authorship::Parents;
 use crate::domain::digest::Digest;
@@ -120,6 +120,14 @@ impl Tree {
         find(&self.directories.get(directory)?.files, name)
     }
 
+    pub fn missing_from_disk(&self, index: &Index) -> BTreeSet<RelPath> {
+        let missing = index.directories.iter().flat_map(|(path, tracked)| {
+            let found = self.directories.get(path).map_or(&[][..], |directory| &directory.files);
+            tracked.iter().filter(|file| find(found, &file.name).is_none()).map(|file| path.join(&file.name))
+        });
+        missing.collect()
+    }
+
     /// Takes `entry` for what is at `path`, until a walk says otherwise. Returns the origin of what was there.
     pub fn assume(&mut self, path: &RelPath, entry: Option<Entry>) -> Origin {
         let files = &mut self.directories.entry(path.parent()).or_default().files;
@@ -203,6 +211,7 @@ impl<'a> Walk<'a> {
         }
 
         let known_files = known.map_or(&[][..], |known| &known.files);
+        let tracked = self.index.and_then(|index| index.directories.get(&path)).map_or(&[][..], Vec::as_slice);
         let mut files = match fs::read_dir(&absolute) {
             Ok(entries) => {
                 let is_directory = |entry: &DirEntry| entry.file_type().is_ok_and(|kind| kind.is_dir());
@@ -210,7 +219,11 @@ impl<'a> Walk<'a> {
                 for directory in directories {
                     self.descend(scope, path.join(name_of(&directory).as_str()), parents, sender.clone());
                 }
-                files.par_iter().with_min_len(256).filter_map(|entry| self.file(&path, entry, known_files)).collect()
+                files
+                    .par_iter()
+                    .with_min_len(256)
+                    .filter_map(|entry| self.file(&path, entry, known_files, tracked))
+                    .collect()
             }
             Err(error) if error.kind() == ErrorKind::NotFound => return,
             // An unreadable directory could hide anything, so its own identity is the evidence.
@@ -245,7 +258,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn file(&self, directory: &RelPath, found: &DirEntry, known: &[File]) -> Option<File> {
+    fn file(&self, directory: &RelPath, found: &DirEntry, known: &[File], tracked: &[Tracked]) -> Option<File> {
         let name = name_of(found);
         let metadata = found.metadata().ok()?;
         let stat = Stat::of(&metadata);
@@ -253,9 +266,9 @@ impl<'a> Walk<'a> {
         if let Some(known) = known.filter(|known| known.stat == Some(stat) && !stat.is_racy(self.known.walked)) {
             return Some(known.clone());
         }
-        let path = directory.join(name.as_str());
-        let indexed = self.index.and_then(|index| index.files.get(&path));
-        if indexed.is_none() && known.is_none() && self.rules.is_volatile(&path) {
+        let position = tracked.binary_search_by(|file| (*file.name).cmp(name.as_str()));
+        let indexed = position.ok().map(|position| &tracked[position].committed);
+        if indexed.is_none() && known.is_none() && self.rules.is_volatile(&directory.join(name.as_str())) {
             return None;
         }
         let (entry, content) = file::read(&found.path(), &metadata);
