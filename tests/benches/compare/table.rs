@@ -56,7 +56,7 @@ impl Unit {
             Self::Count => grouped(value as usize),
             Self::Bytes if value < 1e6 => format!("{:.1} kB", value / 1e3),
             Self::Bytes if value < 1e9 => format!("{:.1} MB", value / 1e6),
-            Self::Bytes => format!("{:.0} GB", value / 1e9),
+            Self::Bytes => format!("{} GB", (value / 1e8).round() / 10.0),
             Self::Seconds if value < 0.02 => format!("{:.1} ms", value * 1e3),
             Self::Seconds if value < 1.0 => format!("{:.0} ms", value * 1e3),
             Self::Seconds => format!("{value:.2} s"),
