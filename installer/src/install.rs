@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use soluna::codex::Codex;
+use soluna::setup::{self, Hosts, Install};
 use soluna::text::list;
 
 use crate::codex;
@@ -12,7 +13,6 @@ use crate::receipt::{Extras, Receipt};
 use crate::site::Site;
 use crate::ui::Questions;
 use crate::{VERSION, dsh, files, policy};
-use soluna::setup::{self, Hosts, Install};
 
 /// What the user asked for. A refresh asks for nothing new.
 #[derive(Default)]

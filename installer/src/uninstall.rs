@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use soluna::domain::state::Status;
+use soluna::setup::{Hosts, Uninstall};
 use soluna::store::{Store, Summary};
 
 use crate::disk::Node;
@@ -12,7 +13,6 @@ use crate::site::Site;
 use crate::ui::Questions;
 use crate::user_data::UserData;
 use crate::{codex, dsh, files};
-use soluna::setup::{Hosts, Uninstall};
 
 pub fn run(site: &Site, options: &Uninstall) -> Result<()> {
     let _lock = site.lock()?;

@@ -6,11 +6,11 @@
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
+use soluna::setup::{Care, Hosts, Install, Source, Update};
 
 use crate::programs;
 use crate::release::Release;
 use crate::site::{DATA_VARIABLE, Site};
-use soluna::setup::{Care, Hosts, Install, Source, Update};
 
 pub const NOT_INSTALLED: &str = "Soluna is not installed. Run `install` in place of `update`";
 

@@ -1,5 +1,6 @@
 //! What Soluna made for the user rather than for itself: the policy, the runs and the caches.
 
+use std::io;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -53,10 +54,13 @@ impl UserData {
     pub fn purge(&self, dry_run: bool) -> Result<()> {
         let Some(doomed) = self.doomed() else { return Ok(()) };
         if !dry_run {
-            let failures = self.shelves.iter().filter_map(|shelf| disk::remove_tree(shelf).err());
-            let failure = failures.reduce(|first, _| first);
+            // One that cannot be deleted is no reason to keep the rest.
+            let removals: Vec<_> = self.shelves.iter().map(|shelf| disk::remove_tree(shelf)).collect();
             disk::prune(&self.shelves.iter().filter_map(|shelf| Some(shelf.parent()?.to_owned())).collect());
-            failure.map_or(Ok(()), Err).context("some of Soluna's data is left. Delete it by hand")?;
+            removals
+                .into_iter()
+                .collect::<io::Result<()>>()
+                .context("some of Soluna's data is left. Delete it by hand")?;
         }
         ui::note(&format!("{} {doomed}.", if dry_run { "Would delete" } else { "Deleted" }));
         Ok(())

@@ -10,11 +10,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
+use soluna::setup::{Doctor, Hosts};
 
 use crate::receipt::Receipt;
 use crate::site::Site;
 use crate::{dsh, ui};
-use soluna::setup::{Doctor, Hosts};
 
 pub fn run(site: &Site, options: &Doctor) -> Result<ExitCode> {
     let mut report = Report::default();
